@@ -1,0 +1,52 @@
+"""Checks on the numbers that callers pass in, and the way that sizes are shown to them."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onert_backend.errors import InvalidInputError
+
+Int64Array: TypeAlias = NDArray[np.int64]
+ByteArray: TypeAlias = NDArray[np.uint8]
+Integers: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
+
+INT64_MAX = 2**63 - 1
+
+
+def whole_number(value: Any, name: str, *, minimum: int = 0) -> int:
+    """Return `value` as an int, if it is an integer from `minimum` that fits 64 bits."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise InvalidInputError(f"{name} must be a whole number, not {value!r}.") from None
+    if number < minimum:
+        raise InvalidInputError(f"{name} must be at least {minimum}, not {number}.")
+    if number > INT64_MAX:
+        raise InvalidInputError(f"{name} does not fit a 64-bit integer.")
+    return number
+
+
+def frozen_integers(values: Any, name: str) -> Int64Array:
+    """Return a read-only int64 copy of a sequence. Nothing is rounded or wrapped on the way."""
+    complaint = f"{name} must be a flat sequence of whole numbers that fit 64 bits."
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InvalidInputError(complaint) from None
+    if array.ndim != 1 or (
+        array.size and (array.dtype.kind not in "iu" or array.max() > INT64_MAX)
+    ):
+        raise InvalidInputError(complaint)
+    # An array over `bytes` cannot be made writable again, so what was checked stays checked.
+    return np.frombuffer(array.astype(np.int64, copy=False).tobytes(), np.int64)
+
+
+def format_bytes(count: int) -> str:
+    """Show a size exactly, and in a binary unit too: "1,536 bytes (1.50 KiB)"."""
+    units = ("KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+    exact = f"{count:,} byte{'' if count == 1 else 's'}"
+    power = (count.bit_length() - 1) // 10
+    return f"{exact} ({count / 1024**power:.2f} {units[power - 1]})" if power > 0 else exact

@@ -1,0 +1,34 @@
+"""What a planner is asked for, beside its problem."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import TypeAlias
+
+from onert_backend._values import Integers, whole_number
+from onert_backend.errors import InvalidInputError
+from onert_backend.planning.problem import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """When a planner may stop.
+
+    Attributes:
+        capacity: Any plan of at most this many bytes will do. None asks for the smallest.
+        time_limit: The seconds that a search may take. None leaves it to the planner.
+    """
+
+    capacity: int | None = None
+    time_limit: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.capacity is not None:
+            object.__setattr__(self, "capacity", whole_number(self.capacity, "The capacity"))
+        limit = self.time_limit
+        if limit is not None and not (isinstance(limit, Real) and 0 <= limit < math.inf):
+            raise InvalidInputError(f"The time limit must be 0 or more seconds, not {limit!r}.")
+
+
+Planner: TypeAlias = Callable[[Problem, Budget], Integers]

@@ -1,0 +1,84 @@
+"""Which buffers deserve the low addresses. Each ranking gives a score, and high scores go first.
+
+Scores use only operations that IEEE 754 rounds exactly, so they are the same on every machine.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onert_backend._values import Int64Array
+from onert_backend.planning.sections import Buffers
+
+Scores: TypeAlias = NDArray[np.float64] | Int64Array
+Ranking: TypeAlias = Callable[[Buffers, NDArray[np.float64]], Scores]
+
+
+def best_first(scores: Scores) -> Int64Array:
+    """Order buffers by falling score, and ties by position."""
+    return np.argsort(-scores, kind="stable")
+
+
+def by_size(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """The largest first."""
+    return buffers.size
+
+
+def by_lifetime(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """The longest-lived first."""
+    return lifetimes
+
+
+def by_area(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """Size times lifetime."""
+    return buffers.size * lifetimes
+
+
+def by_birth(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """The earliest first, and of those the last to die, as on a stack."""
+    return buffers.end - buffers.start * (buffers.sections + 1)
+
+
+def by_conflicts(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """The number of other buffers that live at the same time."""
+    born = np.cumsum(np.bincount(buffers.start))
+    dead = np.cumsum(np.bincount(buffers.end))
+    return born[np.minimum(buffers.end, len(born)) - 1] - dead[buffers.start] - 1
+
+
+def by_size_and_conflicts(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """Size times conflicts."""
+    return buffers.size.astype(np.float64) * by_conflicts(buffers, lifetimes)
+
+
+def by_pressure(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """Time spent in the fullest sections, where there is no room to waste."""
+    return _exposure(buffers, squarings=3)
+
+
+def by_size_and_pressure(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """Area within the very fullest sections."""
+    return buffers.size * _exposure(buffers, squarings=4)
+
+
+def _exposure(buffers: Buffers, squarings: int) -> NDArray[np.float64]:
+    """Sum a power of each section's fullness over each lifetime."""
+    load = buffers.load(buffers.size)
+    weight = load / load.max()
+    for _ in range(squarings):
+        weight *= weight
+    total = np.concatenate(([0.0], np.cumsum(weight)))
+    return total[buffers.end] - total[buffers.start]
+
+
+def shaken(ranking: Ranking, seed: int) -> Ranking:
+    """Return a ranking whose scores are each scaled by a fixed, random-looking factor."""
+
+    def shaken_ranking(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+        # Unlike a Generator's methods, the raw bits of PCG64 are promised never to change.
+        noise = np.random.PCG64(seed).random_raw(len(lifetimes)) / 2**64
+        return ranking(buffers, lifetimes) * noise
+
+    return shaken_ranking

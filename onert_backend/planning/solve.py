@@ -1,0 +1,52 @@
+"""Running a planner, and holding its answer to the problem and the capacity."""
+
+import numpy as np
+
+from onert_backend._values import format_bytes
+from onert_backend.errors import CapacityError, InvalidInputError
+from onert_backend.planning.budget import Budget, Planner
+from onert_backend.planning.plan import Bounds, Plan, bounded_plan
+from onert_backend.planning.problem import Problem
+from onert_backend.planning.sections import lay_out
+from onert_backend.planning.verify import describe_collision, find_collision
+
+# The keys of `planners.PLANNERS`, for those who must know them without loading Numba.
+BUILT_IN_PLANNERS = ("auto", "greedy", "bump", "first_fit", "wic")
+
+
+def solve(problem: Problem, budget: Budget, name: str, outside: Planner | None = None) -> Plan:
+    """Return a verified plan from the built-in planner `name`, or from an `outside` one."""
+    _check_pins(problem)
+    layout = lay_out(problem)
+    if outside is None:
+        from onert_backend.planning.planners import PLANNERS
+
+        packing = PLANNERS[name](layout, budget)
+        offsets, floor = layout.expand(packing.offsets), packing.floor
+        plan = bounded_plan(problem, offsets, name, Bounds(layout.buffers.peak(), floor))
+    else:
+        plan, floor = Plan(problem, outside(problem, budget), planner=name), layout.floor()
+    if budget.capacity is not None and plan.size > budget.capacity:
+        raise _does_not_fit(plan, budget.capacity, proven=floor > budget.capacity)
+    return plan
+
+
+def _check_pins(problem: Problem) -> None:
+    """Refuse pins that no plan could keep."""
+    if len(problem.fixed) < 2:
+        return
+    pinned = list(problem.fixed)
+    pins, size = np.zeros((2, len(problem)), np.int64)
+    pins[pinned], size[pinned] = list(problem.fixed.values()), problem.size[pinned]
+    if pair := find_collision(problem.lower, problem.upper, pins, size):
+        collision = describe_collision(problem, pins, *pair)
+        raise InvalidInputError(f"{collision} Both are pinned: move one, or leave it free.")
+
+
+def _does_not_fit(best: Plan, capacity: int, *, proven: bool) -> CapacityError:
+    verdict = "No plan can fit" if proven else "No plan was found that fits"
+    return CapacityError(
+        f"{verdict} {format_bytes(capacity)}. The smallest found takes {format_bytes(best.size)}.",
+        best=best,
+        proven=proven,
+    )
