@@ -1,0 +1,52 @@
+"""The verbs. They turn names into planners and backends."""
+
+from onert_backend._values import Integers
+from onert_backend.backend.discovery import get_backend, resolve_planner
+from onert_backend.backend.interface import Backend
+from onert_backend.backend.replay import replay_lifetimes
+from onert_backend.errors import InvalidInputError
+from onert_backend.planning.budget import Budget, Planner
+from onert_backend.planning.plan import Plan
+from onert_backend.planning.problem import Problem
+from onert_backend.planning.solve import solve
+from onert_backend.planning.verify import check_placement
+
+
+def plan(
+    problem: Problem,
+    *,
+    planner: str | Planner = "auto",
+    capacity: int | None = None,
+    time_limit: float | None = None,
+) -> Plan:
+    """Choose an offset for every buffer, and prove the result safe.
+
+    Args:
+        problem: The buffers.
+        planner: "auto", "greedy", one of onert's "bump", "first_fit" and "wic", a plugin's name,
+            or a function from a Problem and a Budget to offsets.
+        capacity: Stop at the first plan of at most this many bytes.
+        time_limit: The seconds that a search may take.
+
+    Raises:
+        CapacityError: If no plan within `capacity` was found.
+    """
+    if not isinstance(problem, Problem):
+        raise InvalidInputError(
+            f"plan takes a Problem, not {problem!r}. For a file, use read_trace."
+        )
+    budget = Budget(capacity=capacity, time_limit=time_limit)
+    return solve(problem, budget, *resolve_planner(planner))
+
+
+def replay(problem: Problem, offsets: Integers, *, backend: str | Backend = "cpu-numba") -> None:
+    """Allocate the arena, stamp each buffer at birth and read it back at death.
+
+    This finds any collision by itself, without the verifier.
+
+    Raises:
+        PlanError: If a buffer's bytes were not its own.
+        CapacityError: If the device has no room for the arena.
+    """
+    device = get_backend(backend) if isinstance(backend, str) else backend
+    replay_lifetimes(problem, check_placement(problem, offsets), device)

@@ -1,0 +1,1 @@
+"""The interface that a backend implements, and how plugins are found."""

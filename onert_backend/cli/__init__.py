@@ -1,0 +1,33 @@
+"""The command line: argument parsing and printing, and nothing else."""
+
+import sys
+
+import typer
+
+from onert_backend.cli import backends, check, plan
+from onert_backend.cli.output import complain, showing_notices
+from onert_backend.errors import CapacityError, OnertBackendError, PlanError
+
+app = typer.Typer(
+    help="Plan the smallest arena for a set of tensors, and prove it safe.",
+    epilog="Exit status: 0 done, 1 does not fit or the plan is wrong, 2 bad input or usage.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.command()(plan.plan)
+app.command()(check.check)
+app.command()(backends.backends)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command and exit."""
+    try:
+        with showing_notices():
+            app(arguments, prog_name="onert-backend")
+    except OnertBackendError as error:
+        complain(f"Error: {error}")
+        sys.exit(1 if isinstance(error, PlanError | CapacityError) else 2)
+    except MemoryError:
+        complain("Error: this machine ran out of memory. Free some, or use a smaller input.")
+        sys.exit(2)

@@ -1,0 +1,45 @@
+"""Parsing and checking the arguments that commands share."""
+
+import re
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from onert_backend.errors import InvalidInputError
+
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) ?(?:([kmgt])(ib|b)?|b)?", re.IGNORECASE)
+
+JsonFlag = Annotated[
+    bool, typer.Option("--json", help="Print JSON in place of text.", rich_help_panel="Output")
+]
+
+
+def parse_size(text: str) -> int:
+    """Parse bytes, or a number with a unit. KiB and K are 1,024 bytes, and KB is 1,000."""
+    match = _SIZE.fullmatch(text.strip())
+    if not match or ("." in match[1] and not match[2]):
+        raise typer.BadParameter(f'"{text}" is not a size. Give bytes, or a unit as in 256KiB.')
+    number, prefix, suffix = match.groups("")
+    power = " kmgt".index(prefix.lower())
+    return int(Fraction(number) * (1000 if suffix.lower() == "b" else 1024) ** power)
+
+
+def size_option(*names: str, help: str) -> Any:
+    """Declare an option of the "Memory" group that takes a size."""
+    return typer.Option(
+        *names, parser=parse_size, metavar="SIZE", help=help, rich_help_panel="Memory"
+    )
+
+
+def check_output(output: Path | None, source: Path, suffixes: tuple[str, ...]) -> None:
+    """Refuse an output that could not be written or would destroy the input, before any work."""
+    if output is None:
+        return
+    if output.suffix.lower() not in suffixes:
+        raise InvalidInputError(f"The name {output} must end in {' or '.join(suffixes)}.")
+    if not output.parent.is_dir():
+        raise InvalidInputError(f"Cannot write {output}: there is no folder {output.parent}.")
+    if output.exists() and source.exists() and output.samefile(source):
+        raise InvalidInputError(f"Writing {output} would destroy the input. Choose another name.")

@@ -1,0 +1,55 @@
+"""Printing. Results go to standard output, and all else to standard error."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a name from a file cannot drive the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def say(text: str = "") -> None:
+    """Print one line of a result."""
+    print(printable(text))
+
+
+def say_fields(fields: Iterable[tuple[str, str]]) -> None:
+    """Print labelled lines of a result."""
+    for label, text in fields:
+        say(f"  {label:<13}{text}")
+
+
+def complain(text: str) -> None:
+    """Print an error or a notice."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+class _Notices(logging.Handler):
+    """Shows each distinct message once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if message not in self._shown:
+            self._shown.add(message)
+            complain(f"Warning: {message}" if record.levelno >= logging.WARNING else message)
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """Show the library's warnings, and its notice that it is compiling."""
+    logger, handler = logging.getLogger("onert_backend"), _Notices()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

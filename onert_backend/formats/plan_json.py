@@ -1,0 +1,101 @@
+"""Plans as versioned JSON. `docs/formats.md` describes the fields."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+
+from onert_backend._files import StrPath, replacing
+from onert_backend.errors import InvalidInputError
+from onert_backend.planning.plan import Bounds, Plan, bounded_plan
+from onert_backend.planning.problem import Problem
+
+FORMAT = "onert-backend-plan"
+VERSION = 1
+
+
+def write_plan_json(plan: Plan, path: StrPath) -> None:
+    """Write a plan with its problem, whole or not at all."""
+    problem = plan.problem
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "planner": plan.planner,
+        "size": plan.size,
+        "lower_bound": plan.lower_bound,
+        "optimal": plan.optimal,
+        "digest": _digest(plan),
+        "problem": {
+            "ids": problem.ids,
+            "lower": problem.lower.tolist(),
+            "upper": problem.upper.tolist(),
+            "size": problem.size.tolist(),
+            "alignment": problem.alignment.tolist(),
+            "fixed": sorted(problem.fixed.items()),
+        },
+        "offsets": plan.offsets.tolist(),
+    }
+    fields = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
+    with replacing(path) as draft:
+        draft.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")
+
+
+def parse_plan_json(data: bytes, path: StrPath) -> Plan:
+    """Parse and verify the bytes of a plan. `path` names it in messages."""
+    document = _parse_document(data, path)
+    try:
+        stored = document["problem"]
+        problem = Problem(
+            stored["lower"],
+            stored["upper"],
+            stored["size"],
+            ids=stored["ids"],
+            alignment=stored["alignment"],
+            fixed=dict(stored["fixed"]),
+        )
+        plan = Plan(problem, document["offsets"], planner=str(document["planner"]))
+        if document["size"] != plan.size:
+            raise ValueError(f"it states a size of {document['size']}, but needs {plan.size}")
+        proof_holds = document["optimal"] is True and document["digest"] == _digest(plan)
+    except KeyError as error:
+        raise InvalidInputError(f"{path} is a damaged plan: it lacks {error}.") from None
+    except (TypeError, ValueError) as error:
+        raise InvalidInputError(f"{path} is a damaged plan: {error}") from None
+    if proof_holds and not plan.optimal:
+        return bounded_plan(
+            problem, plan.offsets, plan.planner, Bounds(plan.lower_bound, plan.size)
+        )
+    return plan
+
+
+def _parse_document(data: bytes, path: StrPath) -> dict[str, Any]:
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InvalidInputError(f'{path} is not a plan: its "format" is not "{FORMAT}".')
+    if document.get("version") != VERSION:
+        raise InvalidInputError(
+            f"{path} is a plan of version {document.get('version')}, and this release reads "
+            f"version {VERSION}. Upgrade onert-backend."
+        )
+    return document
+
+
+def _digest(plan: Plan) -> str:
+    """Tie a claim of optimality, which only a search could check, to its numbers."""
+    problem = plan.problem
+    pins = np.array(sorted(problem.fixed.items()), np.int64)
+    digest = hashlib.sha256()
+    for numbers in (
+        problem.lower,
+        problem.upper,
+        problem.size,
+        problem.alignment,
+        pins,
+        plan.offsets,
+    ):
+        digest.update(numbers.astype("<i8").tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Plain values that describe tensors. Nothing here owns memory."""

@@ -1,0 +1,1 @@
+"""Tensors, the arenas that they sit in, and the registries that hold them."""

@@ -1,0 +1,124 @@
+"""One allocation, which tensors share."""
+
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from onert_backend._values import ByteArray, whole_number
+from onert_backend.errors import InvalidInputError, StateError
+from onert_backend.ir.data_type import DataTypeLike, Layout, LayoutLike
+from onert_backend.ir.operand import OperandInfo
+from onert_backend.tensors.buffer import Buffer
+from onert_backend.tensors.tensor import Tensor
+from onert_backend.tensors.values import host_bytes
+
+
+class Arena(ABC):
+    """Bytes on a device. A backend implements `_read` and `_write`, which get checked ranges.
+
+    Args:
+        size: The bytes in the arena.
+        address: Where it starts, if that may not be aligned for every data type.
+    """
+
+    tensor_type: type[Tensor] = Tensor
+    """What `tensor` makes. The backend sets it."""
+
+    def __init__(self, size: int, *, address: int = 0) -> None:
+        self._size = size
+        self._address = address
+        self._closed = False
+        self._tensors: weakref.WeakSet[Tensor] = weakref.WeakSet()
+
+    @property
+    def size(self) -> int:
+        """The bytes in the arena."""
+        return self._size
+
+    @property
+    def address(self) -> int:
+        """Where the arena starts, or 0 on a device that does not tell."""
+        return self._address
+
+    @property
+    def closed(self) -> bool:
+        """Whether `close` has been called."""
+        return self._closed
+
+    def buffer(self, offset: int, size: int) -> Buffer:
+        """Return a range of the arena."""
+        if self._closed:
+            raise StateError("The arena is closed. Allocate a new one.")
+        offset, size = whole_number(offset, "The offset"), whole_number(size, "The size")
+        if offset + size > self._size:
+            raise InvalidInputError(
+                f"Bytes [{offset}, {offset + size}) are out of range for an arena of {self._size}."
+            )
+        return Buffer(self, offset, size)
+
+    def tensor(
+        self,
+        offset: int,
+        shape: Iterable[int] | int,
+        data_type: DataTypeLike,
+        *,
+        layout: LayoutLike = Layout.UNKNOWN,
+    ) -> Tensor:
+        """Return a view of the bytes from `offset`, with no copy."""
+        tensor = self.tensor_type(OperandInfo(shape, data_type), layout=layout)
+        tensor.set_buffer(self.buffer(offset, tensor.total_size))
+        return tensor
+
+    def close(self) -> None:
+        """Unbind every tensor and free the memory. An array handed out keeps its bytes alive."""
+        if self._closed:
+            return
+        self._closed = True
+        for tensor in list(self._tensors):
+            if tensor.buffer is not None and tensor.buffer.arena is self:
+                tensor._unbind("Its arena is closed.")
+        self._free()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def _read(self, offset: int, out: ByteArray) -> None:
+        """Copy the bytes from `offset` into `out`, once earlier operations are done."""
+
+    @abstractmethod
+    def _write(self, offset: int, data: ByteArray) -> None:
+        """Copy `data` to `offset`. The caller may change `data` once this returns."""
+
+    def _free(self) -> None:  # noqa: B027 - garbage collection is enough for some arenas.
+        """Let go of the memory."""
+
+
+class HostArena(Arena):
+    """An arena over writable host memory, such as an array, a bytearray or an mmap."""
+
+    def __init__(self, memory: Any) -> None:
+        self._memory = host_bytes(memory)
+        if not self._memory.flags.writeable:
+            raise InvalidInputError("An arena needs writable memory, but this is read-only.")
+        super().__init__(len(self._memory), address=self._memory.ctypes.data)
+
+    def view(self, offset: int, size: int) -> ByteArray:
+        """Return a range as an array, with no copy."""
+        _, offset, size = self.buffer(offset, size)
+        return self._memory[offset : offset + size]
+
+    def _read(self, offset: int, out: ByteArray) -> None:
+        out[:] = self._memory[offset : offset + len(out)]
+
+    def _write(self, offset: int, data: ByteArray) -> None:
+        self._memory[offset : offset + len(data)] = data
+
+    def _free(self) -> None:
+        self._memory = np.empty(0, np.uint8)

@@ -1,0 +1,75 @@
+"""What every tensor offers, whichever backend holds it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from onert_backend._values import whole_number
+from onert_backend.errors import InvalidInputError
+from onert_backend.ir.data_type import DataType, Layout
+from onert_backend.ir.operand import OperandInfo, Shape
+from onert_backend.tensors.buffer import Buffer
+
+
+class ITensor(ABC):
+    """A description, and the memory that holds the values in row-major order."""
+
+    @property
+    @abstractmethod
+    def info(self) -> OperandInfo:
+        """The shape and the data type."""
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """What the axes mean."""
+
+    @property
+    @abstractmethod
+    def buffer(self) -> Buffer | None:
+        """The tensor's memory, or None while it has none."""
+
+    @abstractmethod
+    def read(self) -> NDArray[Any]:
+        """Wait for earlier operations and return a copy of the values. Packed types give bytes."""
+
+    @abstractmethod
+    def write(self, array: ArrayLike) -> None:
+        """Set the values from an array shaped like the one that `read` returns."""
+
+    @abstractmethod
+    def fill(self, value: float) -> None:
+        """Set every value or, for a packed type, every byte."""
+
+    @property
+    def shape(self) -> Shape:
+        """The dimensions, in the order of the layout."""
+        return self.info.shape
+
+    @property
+    def data_type(self) -> DataType:
+        """The type of the values."""
+        return self.info.data_type
+
+    @property
+    def total_size(self) -> int:
+        """The bytes that the values take."""
+        return self.info.total_size
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the tensor is a constant of the model, such as a weight."""
+        return self.info.constant
+
+    def calc_offset(self, coords: Sequence[int]) -> int:
+        """Return the byte offset of one value or, for a packed type, of its block."""
+        position = tuple(whole_number(coord, "A coordinate") for coord in coords)
+        if len(position) != len(self.shape) or any(map(int.__ge__, position, self.shape)):
+            raise InvalidInputError(f"{position} is not a position in the shape {self.shape}.")
+        flat = 0
+        for coord, dimension in zip(position, self.shape, strict=True):
+            flat = flat * dimension + coord
+        values, size = self.data_type.block
+        return flat // values * size

@@ -1,0 +1,51 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import onert_backend as ob
+from onert_backend.cli import main
+from tests.support import SHARED, Outcome
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the reference data in ../shared is absent")
+    return SHARED
+
+
+@pytest.fixture
+def cpu():
+    return ob.get_backend("cpu-numba")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Save text or bytes, exactly as given, and return the path."""
+
+    def save(content, name="trace.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
