@@ -23,8 +23,9 @@ def test_public_names_are_the_promised_ones():
 
 
 def test_import_loads_neither_numba_nor_a_plugin():
-    code = "import sys, onert_backend; print([name for name in sys.modules if 'numba' in name])"
-    assert run_python(code) == "[]"
+    loaded = run_python("import sys, onert_backend; print(*sys.modules)")
+    assert "numba" not in loaded
+    assert "ml_dtypes" not in loaded
 
 
 def test_saved_plan_is_loaded_and_used_without_numba(tmp_path):

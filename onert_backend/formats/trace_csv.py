@@ -237,6 +237,13 @@ class _Table:
         if self._has_gaps:
             _logger.warning("%s: buffers with gaps count as live throughout.", self._path)
         numbers = {name: np.array(values, np.int64) for name, values in self._numbers.items()}
+        sizes = numbers["size"]
+        if (
+            len(sizes) > 2
+            and self._ids[-1].lower() in ("total", "sum")
+            and sizes[-1] == sizes[:-1].sum()
+        ):
+            _refuse(self._path, self._rows[-1], "this looks like a total. Remove or rename it.")
         try:
             return Problem(
                 numbers["lower"],

@@ -1,9 +1,9 @@
 """Data types and layouts."""
 
 import enum
+from functools import cache
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -55,17 +55,17 @@ class DataType(enum.StrEnum):
     @property
     def numpy(self) -> np.dtype[Any]:
         """The type of the arrays that hold such a tensor: uint8 if it is packed."""
-        return _NUMPY[self]
+        return _numpy_type(self)
 
     @property
     def block(self) -> Block:
         """The smallest whole group of values, and its bytes."""
-        return _PACKED.get(self) or Block(1, _NUMPY[self].itemsize)
+        return _block(self)
 
     @property
     def alignment(self) -> int:
         """What the address of such a tensor must be a multiple of."""
-        return 2 if self in (DataType.Q4_0, DataType.Q8_0) else _NUMPY[self].itemsize
+        return 2 if self in (DataType.Q4_0, DataType.Q8_0) else self.block.size
 
 
 class Layout(enum.StrEnum):
@@ -86,8 +86,22 @@ DataTypeLike: TypeAlias = DataType | DTypeLike
 LayoutLike: TypeAlias = Layout | str
 
 _PACKED = {DataType.INT4: Block(2, 1), DataType.Q4_0: Block(32, 18), DataType.Q8_0: Block(32, 34)}
-_NOT_IN_NUMPY = {DataType.BFLOAT16: ml_dtypes.bfloat16, **dict.fromkeys(_PACKED, np.uint8)}
-_NUMPY = {kind: np.dtype(_NOT_IN_NUMPY.get(kind, kind.value)) for kind in DataType}
+
+
+@cache
+def _block(data_type: DataType) -> Block:
+    if data_type is DataType.BFLOAT16:
+        return Block(1, 2)
+    return _PACKED.get(data_type) or Block(1, data_type.numpy.itemsize)
+
+
+@cache
+def _numpy_type(data_type: DataType) -> np.dtype[Any]:
+    if data_type is DataType.BFLOAT16:
+        import ml_dtypes  # It takes longer to import than all the rest of this package.
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(np.uint8 if data_type.is_packed else data_type.value)
 
 
 def _numpy_name(value: Any) -> str:

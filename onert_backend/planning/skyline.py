@@ -173,14 +173,19 @@ def _remove(waiting: Waiting, buffer: int) -> None:
     waiting.best_rank[node] = _NONE
     waiting.latest_start[node] = -1
     waiting.earliest_end[node] = _NONE
-    while node > 1:
-        node //= 2
-        _summarize(waiting, node)
+    while node > 1 and _summarize(waiting, node >> 1):
+        node >>= 1
 
 
 @step
-def _summarize(waiting: Waiting, node: int) -> None:
+def _summarize(waiting: Waiting, node: int) -> bool:
+    """Bring a node up to date with its children, and return whether that changed it."""
     left, right = 2 * node, 2 * node + 1
-    waiting.best_rank[node] = min(waiting.best_rank[left], waiting.best_rank[right])
-    waiting.latest_start[node] = max(waiting.latest_start[left], waiting.latest_start[right])
-    waiting.earliest_end[node] = min(waiting.earliest_end[left], waiting.earliest_end[right])
+    old = waiting.best_rank[node], waiting.latest_start[node], waiting.earliest_end[node]
+    new = (
+        min(waiting.best_rank[left], waiting.best_rank[right]),
+        max(waiting.latest_start[left], waiting.latest_start[right]),
+        min(waiting.earliest_end[left], waiting.earliest_end[right]),
+    )
+    waiting.best_rank[node], waiting.latest_start[node], waiting.earliest_end[node] = new
+    return new != old

@@ -53,6 +53,7 @@ def test_trace_reads_the_same_however_it_was_saved(write, text):
         (CLEAN + "c,0,1,1.05E+09\n", "row 4: .*exponent"),
         (CLEAN + f"c,0,1,{2**63}\n", "row 4: .*64-bit"),
         (CLEAN + f"c,0,1,{'9' * 5000}\n", "row 4: .*64-bit"),
+        (CLEAN + "Total,-1,5,112\n", "row 4: this looks like a total"),
         (CLEAN + "c,0,1\n", "row 4: the size is empty"),
         ('id,lower,upper,size,note\na,0,1,1,"open\nb,0,1,1,\n', "row 2: a quote"),
         ("id,lower,upper,size,offset\na,0,1,1,-1\n", "row 2: .*cannot be negative"),

@@ -1,0 +1,36 @@
+# Each target makes its own virtual environment, and installs into it all that it needs.
+PYTHON ?= python3
+
+.PHONY: demo test lint bench clean
+
+demo: .venv-demo/ready
+	mkdir -p build
+	.venv-demo/bin/python examples/make_trace.py build/unet.csv
+	.venv-demo/bin/onert-backend plan build/unet.csv -o build/plan.json
+	.venv-demo/bin/onert-backend check build/plan.json --backend cpu-numba
+
+test: .venv/ready
+	.venv/bin/pytest $(ARGS)
+
+lint: .venv/ready
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/ready
+	.venv/bin/pip install --quiet --editable '.[bench]'
+	.venv/bin/pytest bench --benchmark-columns=min,median,rounds $(ARGS)
+
+clean:
+	rm -rf .venv .venv-demo build dist
+
+.venv-demo/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable '.[test,lint]'
+	touch $@

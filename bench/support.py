@@ -1,0 +1,65 @@
+"""Measuring in a fresh process, where peak memory is the job's own."""
+
+import multiprocessing
+import re
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import onert_backend as ob
+
+
+class Run(NamedTuple):
+    size: int
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def child():
+    """Return an executor of one fresh process."""
+    return ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn"))
+
+
+def resident(field="VmHWM"):
+    """Return this process's peak resident memory, or its present one for "VmRSS". Linux only."""
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def timed(job):
+    wall, cpu = time.perf_counter(), time.process_time()
+    size = job()
+    return Run(size, time.perf_counter() - wall, time.process_time() - cpu, resident())
+
+
+def run_ours(problem, planner="auto", **options):
+    """Plan and verify."""
+    return timed(lambda: ob.plan(problem, planner=planner, **options).size)
+
+
+def run_omnimalloc(problem):
+    """Run OmniMalloc's default. Building its input is not timed."""
+    import omnimalloc
+
+    buffers = _allocations(problem)
+    return timed(lambda: max(a.offset + a.size for a in omnimalloc.allocate(buffers)))
+
+
+def _allocations(problem):
+    import omnimalloc
+
+    rows = zip(problem.size.tolist(), problem.lower.tolist(), problem.upper.tolist(), strict=True)
+    return tuple(omnimalloc.Allocation(i, *row) for i, row in enumerate(rows))
+
+
+def generated(family, count, seed=0):
+    """Return "short" lifetimes at random times, or "nested" ones that are all live together."""
+    rng = np.random.default_rng(seed)
+    size = rng.integers(1, 1 << 16, count)
+    if family == "nested":
+        return ob.Problem(np.arange(count), 2 * count - np.arange(count), size)
+    lower = rng.integers(0, count, count)
+    return ob.Problem(lower, lower + rng.integers(1, 50, count), size)
