@@ -7,6 +7,7 @@ from onert_backend.api import plan, replay
 from onert_backend.backend.discovery import get_backend, list_backends
 from onert_backend.backend.hooks import hookimpl
 from onert_backend.backend.interface import Backend, TensorTypes
+from onert_backend.backend.memory_manager import MemoryManager
 from onert_backend.errors import (
     BackendUnavailableError,
     CapacityError,
@@ -18,17 +19,27 @@ from onert_backend.errors import (
 from onert_backend.formats.plans import load_plan, save_plan
 from onert_backend.formats.trace_csv import read_trace, write_trace
 from onert_backend.ir.data_type import DataType, Layout
-from onert_backend.ir.operand import OperandInfo
+from onert_backend.ir.kinds import TensorKind
+from onert_backend.ir.operand import OperandInfo, Quantization
+from onert_backend.ir.optimizers import SGD, Adam, AdamStep
 from onert_backend.planning.budget import Budget
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.verify import verify
 from onert_backend.tensors.arena import Arena, HostArena
 from onert_backend.tensors.buffer import Buffer
-from onert_backend.tensors.interface import ITensor
+from onert_backend.tensors.interface import ITensor, ITrainableTensor
+from onert_backend.tensors.registry import TensorRegistry, TensorRegistryTemplate
 from onert_backend.tensors.tensor import Tensor
+from onert_backend.tensors.trainable import TrainableTensor
+from onert_backend.training.builder import TensorBuilder
+from onert_backend.training.checkpoint import load_checkpoint, save_checkpoint
+from onert_backend.training.tensor_manager import TensorManager
 
 __all__ = [
+    "SGD",
+    "Adam",
+    "AdamStep",
     "Arena",
     "Backend",
     "BackendUnavailableError",
@@ -38,23 +49,34 @@ __all__ = [
     "DataType",
     "HostArena",
     "ITensor",
+    "ITrainableTensor",
     "InvalidInputError",
     "Layout",
+    "MemoryManager",
     "OnertBackendError",
     "OperandInfo",
     "Plan",
     "PlanError",
     "Problem",
+    "Quantization",
     "StateError",
     "Tensor",
+    "TensorBuilder",
+    "TensorKind",
+    "TensorManager",
+    "TensorRegistry",
+    "TensorRegistryTemplate",
     "TensorTypes",
+    "TrainableTensor",
     "get_backend",
     "hookimpl",
     "list_backends",
+    "load_checkpoint",
     "load_plan",
     "plan",
     "read_trace",
     "replay",
+    "save_checkpoint",
     "save_plan",
     "verify",
     "write_trace",

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,11 +42,13 @@ def replacing(path: StrPath) -> Iterator[Path]:
         target = Path(path).resolve()
         draft = target.with_name(f".{secrets.token_hex(8)}.partial")
         try:
+            draft.touch(exist_ok=False)
+            # Noted first, since a writer may put a private file of its own in the draft's place.
+            mode = (target if target.exists() else draft).stat().st_mode
             yield draft
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
+            draft.chmod(mode)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -14,7 +14,8 @@ PUBLIC = """
 Arena Backend BackendUnavailableError Budget Buffer CapacityError DataType HostArena ITensor
 InvalidInputError Layout OnertBackendError OperandInfo Plan PlanError Problem StateError Tensor
 TensorTypes get_backend hookimpl list_backends load_plan plan read_trace replay save_plan verify
-write_trace
+write_trace Adam AdamStep ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
+TensorManager TensorRegistry TensorRegistryTemplate TrainableTensor load_checkpoint save_checkpoint
 """
 
 
@@ -23,9 +24,10 @@ def test_public_names_are_the_promised_ones():
 
 
 def test_import_loads_neither_numba_nor_a_plugin():
-    loaded = run_python("import sys, onert_backend; print(*sys.modules)")
-    assert "numba" not in loaded
-    assert "ml_dtypes" not in loaded
+    loaded = run_python("import sys, onert_backend; print(*sys.modules)").split()
+    assert not [
+        name for name in loaded if name.startswith(("numba", "ml_dtypes", "onert_backend_"))
+    ]
 
 
 def test_saved_plan_is_loaded_and_used_without_numba(tmp_path):

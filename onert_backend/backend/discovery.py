@@ -4,15 +4,17 @@ import inspect
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pluggy
 
 from onert_backend.backend import hooks
-from onert_backend.backend.interface import Backend
 from onert_backend.errors import BackendUnavailableError, InvalidInputError, OnertBackendError
 from onert_backend.planning.budget import Planner
 from onert_backend.planning.solve import BUILT_IN_PLANNERS
+
+if TYPE_CHECKING:
+    from onert_backend.backend.interface import Backend
 
 
 class BackendStatus(NamedTuple):
@@ -78,7 +80,7 @@ def _load(entry_point: metadata.EntryPoint) -> list[list[tuple[str, Any]]]:
     return [backends, planners]
 
 
-def get_backend(name: str, **options: Any) -> Backend:
+def get_backend(name: str, **options: Any) -> "Backend":
     """Return a backend by name. The options are its own, such as a device or a queue.
 
     Raises:

@@ -4,15 +4,19 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 from onert_backend._values import format_bytes, whole_number
+from onert_backend.backend.memory_manager import MemoryManager
 from onert_backend.errors import CapacityError, InvalidInputError
+from onert_backend.planning.budget import Planner
 from onert_backend.tensors.arena import Arena
 from onert_backend.tensors.tensor import Tensor
+from onert_backend.tensors.trainable import TrainableTensor
 
 
 class TensorTypes(NamedTuple):
     """The classes of a backend's tensors."""
 
     tensor: type[Tensor] = Tensor
+    trainable: type[TrainableTensor] = TrainableTensor
 
 
 class Backend(ABC):
@@ -44,6 +48,10 @@ class Backend(ABC):
         """Return an arena over memory that the host owns. Closing it leaves that memory alone."""
         return self._adopt(self._wrap(memory))
 
+    def memory_manager(self, planner: str | Planner = "auto") -> MemoryManager:
+        """Return a new manager, which plans and allocates in this backend's memory."""
+        return MemoryManager(self, planner=planner)
+
     def synchronize(self) -> None:  # noqa: B027 - a backend without a queue has nothing to do.
         """Wait for every operation given so far."""
 
@@ -56,4 +64,5 @@ class Backend(ABC):
 
     def _adopt(self, arena: Arena) -> Arena:
         arena.tensor_type = self.tensor_types.tensor
+        arena._allocate_beside = self.allocate
         return arena

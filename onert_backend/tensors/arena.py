@@ -2,7 +2,7 @@
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -21,13 +21,18 @@ class Arena(ABC):
 
     Args:
         size: The bytes in the arena.
-        address: Where it starts, if that may not be aligned for every data type.
+        address: Where it starts, if it may be misaligned or share bytes with another arena.
+        space: What the address counts in. Arenas can overlap only if their spaces are equal.
     """
 
     tensor_type: type[Tensor] = Tensor
     """What `tensor` makes. The backend sets it."""
 
-    def __init__(self, size: int, *, address: int = 0) -> None:
+    _allocate_beside: "Callable[[int], Arena] | None" = None
+    """The `allocate` of the backend that made this arena."""
+
+    def __init__(self, size: int, *, address: int = 0, space: object = None) -> None:
+        self._space = object() if space is None else space
         self._size = size
         self._address = address
         self._closed = False
@@ -88,6 +93,21 @@ class Arena(ABC):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _host_view(self, offset: int, size: int) -> ByteArray | None:
+        """Return a range as an array with no copy, if it is in host memory."""
+        return None
+
+    def _reaches(self, other: "Arena") -> bool:
+        """Return whether this arena's kernels can read the other, in the order of operations."""
+        beside = self._allocate_beside
+        return other is self or (beside is not None and beside == other._allocate_beside)
+
+    def _scratch(self, size: int) -> "Arena":
+        """Return a temporary arena that this one reaches."""
+        if self._allocate_beside is None:
+            return HostArena(np.empty(size, np.uint8))
+        return self._allocate_beside(size)
+
     @abstractmethod
     def _read(self, offset: int, out: ByteArray) -> None:
         """Copy the bytes from `offset` into `out`, once earlier operations are done."""
@@ -107,12 +127,13 @@ class HostArena(Arena):
         self._memory = host_bytes(memory)
         if not self._memory.flags.writeable:
             raise InvalidInputError("An arena needs writable memory, but this is read-only.")
-        super().__init__(len(self._memory), address=self._memory.ctypes.data)
+        super().__init__(len(self._memory), address=self._memory.ctypes.data, space="host")
 
-    def view(self, offset: int, size: int) -> ByteArray:
-        """Return a range as an array, with no copy."""
-        _, offset, size = self.buffer(offset, size)
+    def _host_view(self, offset: int, size: int) -> ByteArray:
         return self._memory[offset : offset + size]
+
+    def _reaches(self, other: Arena) -> bool:
+        return isinstance(other, HostArena)
 
     def _read(self, offset: int, out: ByteArray) -> None:
         out[:] = self._memory[offset : offset + len(out)]

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from onert_backend._values import whole_number
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.data_type import DataType, Layout
-from onert_backend.ir.operand import OperandInfo, Shape
+from onert_backend.ir.operand import OperandInfo, Quantization, Shape
+from onert_backend.ir.optimizers import AdamStep
 from onert_backend.tensors.buffer import Buffer
 
 
@@ -43,6 +44,14 @@ class ITensor(ABC):
     def fill(self, value: float) -> None:
         """Set every value or, for a packed type, every byte."""
 
+    @abstractmethod
+    def copy_from(self, source: "ITensor") -> None:
+        """Take the values of a tensor on any backend, converting the data type and the layout."""
+
+    @abstractmethod
+    def accumulate(self, source: "ITensor") -> None:
+        """Add a tensor of the same shape, data type and layout to this one."""
+
     @property
     def shape(self) -> Shape:
         """The dimensions, in the order of the layout."""
@@ -63,6 +72,16 @@ class ITensor(ABC):
         """Whether the tensor is a constant of the model, such as a weight."""
         return self.info.constant
 
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether the shape can change."""
+        return self.info.dynamic
+
+    @property
+    def quantization(self) -> Quantization | None:
+        """The scales and zero points, if the tensor is quantized."""
+        return self.info.quantization
+
     def calc_offset(self, coords: Sequence[int]) -> int:
         """Return the byte offset of one value or, for a packed type, of its block."""
         position = tuple(whole_number(coord, "A coordinate") for coord in coords)
@@ -73,3 +92,20 @@ class ITensor(ABC):
             flat = flat * dimension + coord
         values, size = self.data_type.block
         return flat // values * size
+
+
+class ITrainableTensor(ITensor):
+    """A weight, with the variables that its optimizer keeps."""
+
+    @property
+    @abstractmethod
+    def opt_vars(self) -> tuple[ITensor, ...]:
+        """The optimizer's variables: two for Adam, and none for SGD or a frozen weight."""
+
+    @abstractmethod
+    def apply_sgd(self, gradient: ITensor, learning_rate: float) -> None:
+        """Take one step in place. `SGD.apply` calls this."""
+
+    @abstractmethod
+    def apply_adam(self, gradient: ITensor, step: AdamStep) -> None:
+        """Take one step in place, updating the variables too. `Adam.apply` calls this."""

@@ -6,53 +6,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from onert_backend._values import ByteArray
-from onert_backend.errors import InvalidInputError, StateError
-from onert_backend.ir.data_type import Layout, LayoutLike
-from onert_backend.ir.operand import OperandInfo, Shape
-from onert_backend.tensors.buffer import Buffer
+from onert_backend.errors import InvalidInputError
+from onert_backend.ir.data_type import DataType, Layout
+from onert_backend.tensors.bound import BoundTensor
 from onert_backend.tensors.interface import ITensor
 from onert_backend.tensors.values import bytes_of, to_values
 
+# The axes of the source, in the order that the target has them.
+_AXES = {(Layout.NHWC, Layout.NCHW): (0, 3, 1, 2), (Layout.NCHW, Layout.NHWC): (0, 2, 3, 1)}
 
-class Tensor(ITensor):
+
+class Tensor(BoundTensor):
     """A tensor that works in any arena.
 
-    The public methods check their arguments and then call a method with an underscore. Those do
-    the work through the arena's read and write, and a backend overrides them with its kernels.
+    The public methods check their arguments and call the operations at the end of this class.
+    Those work through the arena's read and write, and a backend overrides them with kernels. An
+    operation gets only tensors that are bound, not empty, apart, and on its own backend.
     """
-
-    def __init__(self, info: OperandInfo, *, layout: LayoutLike = Layout.UNKNOWN) -> None:
-        if not isinstance(info, OperandInfo):
-            raise InvalidInputError(f"A tensor is described by an OperandInfo, not by {info!r}.")
-        self._info = info
-        self._layout = Layout(layout)
-        self._buffer: Buffer | None = None
-        self._why_unbound = "It has no memory yet: allocate it, or call set_buffer."
-
-    @property
-    def info(self) -> OperandInfo:
-        return self._info
-
-    @property
-    def layout(self) -> Layout:
-        return self._layout
-
-    @property
-    def buffer(self) -> Buffer | None:
-        return self._buffer
-
-    def set_buffer(self, buffer: Buffer) -> None:
-        """Bind the tensor to the start of a buffer, without a copy."""
-        arena, offset, size = buffer.arena.buffer(buffer.offset, buffer.size)
-        if size < self.total_size:
-            raise InvalidInputError(f"{self} needs {self.total_size} bytes, but got {size}.")
-        if (arena.address + offset) % self.data_type.alignment:
-            raise InvalidInputError(
-                f"{self} is misaligned at offset {offset}: its address must be a multiple of "
-                f"{self.data_type.alignment}. Plan with that alignment."
-            )
-        self._bind(buffer)
-        arena._tensors.add(self)
 
     def read(self) -> NDArray[Any]:
         self._bound()
@@ -79,26 +49,73 @@ class Tensor(ITensor):
         if self.total_size:
             self._fill(element)
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.data_type}{list(self.shape)}>"
+    def copy_from(self, source: ITensor) -> None:
+        axes = self._axes_from(source)
+        converts = source.data_type is not self.data_type
+        if source.quantization != self.quantization or (
+            (converts or axes) and (self.data_type.is_packed or source.data_type.is_packed)
+        ):
+            raise InvalidInputError(f"Copying {source} to {self} would need a quantizing operator.")
+        local = self._local(source)
+        if not self.total_size:
+            return
+        if axes:
+            self._permute(self._staged(local, self.data_type) if converts else local, axes)
+        elif converts:
+            self._convert(local)
+        else:
+            self._copy(local)
 
-    @property
-    def _array_shape(self) -> Shape:
-        return (self.total_size,) if self.data_type.is_packed else self.shape
+    def accumulate(self, source: ITensor) -> None:
+        self._check_alike(source)
+        if self.data_type is DataType.BOOL or self.data_type.is_packed or self.quantization:
+            raise InvalidInputError(
+                f"{self} does not hold plain numbers, so it cannot be added to."
+            )
+        local = self._local(source)
+        if self.total_size:
+            self._accumulate(local)
 
-    def _bound(self) -> Buffer:
-        """Return the tensor's memory, or raise StateError."""
-        if self._buffer is None:
-            raise StateError(f"{self} cannot be used. {self._why_unbound}")
-        return self._buffer
+    def _axes_from(self, source: ITensor) -> tuple[int, ...] | None:
+        """Check that the shapes agree, and return the change of axes if there is one."""
+        if not isinstance(source, ITensor):
+            raise InvalidInputError(f"Expected a tensor, not a {type(source).__name__}.")
+        axes = _AXES.get((source.layout, self._layout)) if len(source.shape) == 4 else None
+        shape = tuple(source.shape[axis] for axis in axes) if axes else source.shape
+        if shape != self.shape:
+            raise InvalidInputError(f"{source} gives the shape {shape}, which does not fit {self}.")
+        return axes
 
-    def _bind(self, buffer: Buffer | None) -> None:
-        """Take a checked buffer, or let go of one. Override it to keep a view of the memory."""
-        self._buffer = buffer
+    def _check_alike(self, source: ITensor) -> None:
+        if (
+            self._axes_from(source)
+            or source.data_type is not self.data_type
+            or source.quantization != self.quantization
+        ):
+            raise InvalidInputError(
+                f"{source} differs from {self} in data type or layout. Convert it with copy_from."
+            )
 
-    def _unbind(self, reason: str) -> None:
-        self._bind(None)
-        self._why_unbound = reason
+    def _local(self, source: ITensor) -> "Tensor":
+        """Return the source, or a copy if our kernels cannot reach it or would overwrite it."""
+        arena = self._bound().arena
+        if isinstance(source, Tensor) and arena._reaches(source._bound().arena):
+            overlaps = self._overlaps(source)
+            return self._staged(source, source.data_type) if overlaps else source
+        values = source.read()
+        copy = self._temporary(source, source.data_type)
+        copy.write(values)
+        return copy
+
+    def _staged(self, source: "Tensor", data_type: DataType) -> "Tensor":
+        copy = self._temporary(source, data_type)
+        if copy.total_size:
+            (copy._copy if data_type is source.data_type else copy._convert)(source)
+        return copy
+
+    def _temporary(self, like: ITensor, data_type: DataType) -> "Tensor":
+        size = like.total_size // like.data_type.block.size * data_type.block.size
+        return self._bound().arena._scratch(size).tensor(0, like.shape, data_type)
 
     def _read(self, out: ByteArray) -> None:
         arena, offset, _ = self._bound()
@@ -109,4 +126,22 @@ class Tensor(ITensor):
         arena._write(offset, data)
 
     def _fill(self, element: NDArray[Any]) -> None:
+        """Set every value to `element`, an array of rank 0 and of this data type."""
         self._write(bytes_of(np.broadcast_to(element, self._array_shape)))
+
+    def _copy(self, source: "Tensor") -> None:
+        """Copy a tensor of the same shape and data type."""
+        self.write(source.read())
+
+    def _convert(self, source: "Tensor") -> None:
+        """Copy a tensor of another data type, rounding to the nearest even."""
+        self.write(source.read())
+
+    def _permute(self, source: "Tensor", axes: tuple[int, ...]) -> None:
+        """Copy a tensor of the same data type from NHWC to NCHW, (0, 3, 1, 2), or back."""
+        self.write(source.read().transpose(axes))
+
+    def _accumulate(self, source: "Tensor") -> None:
+        """Add a tensor of the same shape and data type. Integers wrap around."""
+        with np.errstate(all="ignore"):
+            self.write(self.read() + source.read())

@@ -4,14 +4,14 @@ from typing import Any
 
 import onert_backend as ob
 from onert_backend_cpu_numba.memory import allocate_zeros
-from onert_backend_cpu_numba.tensor import CpuTensor
+from onert_backend_cpu_numba.tensor import CpuTensor, CpuTrainableTensor
 
 
 class CpuBackend(ob.Backend):
     """Host memory. `wrap` takes a writable array, bytearray or mmap."""
 
     name = "cpu-numba"
-    tensor_types = ob.TensorTypes(CpuTensor)
+    tensor_types = ob.TensorTypes(CpuTensor, CpuTrainableTensor)
 
     def _allocate(self, size: int) -> ob.Arena:
         return ob.HostArena(allocate_zeros(size))

@@ -35,3 +35,22 @@ def test_total_size(shape, data_type, size):
 def test_bad_description_is_refused(shape, data_type, cause):
     with pytest.raises(ob.InvalidInputError, match=cause):
         ob.OperandInfo(shape, data_type)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"max_shape": (2, 2)}, "not within"),
+        ({"max_shape": (9,)}, "not within"),
+        ({"dynamic": True, "constant": True}, "cannot be dynamic"),
+        ({"quantization": ob.Quantization([1, 2], axis=1)}, "2 scales do not match"),
+    ],
+)
+def test_contradictory_description_is_refused(options, cause):
+    with pytest.raises(ob.InvalidInputError, match=cause):
+        ob.OperandInfo((2, 3), "int8", **options)
+
+
+def test_one_zero_point_serves_all_channels():
+    info = ob.OperandInfo((2, 3), "int8", quantization=ob.Quantization([0.5, 2], -3))
+    assert ob.Tensor(info).quantization.zero_points == (-3, -3)

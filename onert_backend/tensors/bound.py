@@ -1,0 +1,149 @@
+"""How a tensor gets, keeps and loses its memory."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from onert_backend.errors import InvalidInputError, StateError
+from onert_backend.ir.data_type import Layout, LayoutLike
+from onert_backend.ir.operand import OperandInfo, Shape, to_shape
+from onert_backend.tensors import dlpack
+from onert_backend.tensors.buffer import Buffer
+from onert_backend.tensors.interface import ITensor
+from onert_backend.tensors.values import host_bytes
+
+if TYPE_CHECKING:
+    from onert_backend.tensors.arena import Arena
+
+_DLPACK_CPU = (1, 0)
+
+
+class BoundTensor(ITensor):
+    """The half of `Tensor` that deals with memory and not with values."""
+
+    _name = ""
+    """What messages call it, once a manager knows it by an index."""
+
+    _own_memory: "Callable[[int], Arena] | None" = None
+    """Gives a dynamic tensor with no `max_shape` a new arena, while its manager is allocated."""
+
+    def __init__(self, info: OperandInfo, *, layout: LayoutLike = Layout.UNKNOWN) -> None:
+        if not isinstance(info, OperandInfo):
+            raise InvalidInputError(f"A tensor is described by an OperandInfo, not by {info!r}.")
+        self._info = info
+        self._layout = Layout(layout)
+        self._buffer: Buffer | None = None
+        self._view: NDArray[Any] | None = None  # of host memory, made at first use
+        self._why_unbound = "It has no memory yet: allocate it, or call set_buffer."
+
+    @property
+    def info(self) -> OperandInfo:
+        return self._info
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    @property
+    def buffer(self) -> Buffer | None:
+        return self._buffer
+
+    def set_buffer(self, buffer: Any) -> None:
+        """Bind the tensor to the start of a Buffer, or of writable host memory, with no copy."""
+        if not isinstance(buffer, Buffer):
+            from onert_backend.tensors.arena import HostArena
+
+            memory = host_bytes(buffer)
+            buffer = Buffer(HostArena(memory), 0, len(memory))
+        arena, offset, size = buffer.arena.buffer(buffer.offset, buffer.size)
+        if size < (needed := self._stored_size(self._info)):
+            raise InvalidInputError(f"{self} needs {needed} bytes, but got {size}.")
+        if (arena.address + offset) % self.data_type.alignment:
+            raise InvalidInputError(
+                f"{self} is misaligned at offset {offset}: its address must be a multiple of "
+                f"{self.data_type.alignment}. Plan with that alignment."
+            )
+        self._check_arena(arena)
+        self._bind(Buffer(arena, offset, size))
+        arena._tensors.add(self)
+
+    def apply_shape(self, shape: Iterable[int]) -> None:
+        """Give a dynamic tensor its shape. Its values are then undefined.
+
+        With a `max_shape` it stays in its planned memory. Without one it gets memory of its own.
+        """
+        shape = to_shape(shape)
+        if not self.is_dynamic:
+            if shape != self.shape:
+                raise StateError(f"{self} is not dynamic, so it cannot be reshaped to {shape}.")
+            return
+        info = replace(self._info, shape=shape)
+        size, buffer = self._stored_size(info), self._buffer
+        if buffer is None or size > buffer.size:
+            if self._own_memory is None:
+                raise StateError(f"{self} has no memory for the shape {shape}. Allocate it first.")
+            buffer = self._own_memory(size).buffer(0, size)
+        self._info = info
+        self.set_buffer(buffer)
+
+    def numpy(self) -> NDArray[Any]:
+        """Return a host tensor as an array, with no copy. The array keeps its bytes alive."""
+        return self._host_array().view()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return dlpack.export(self.numpy(), **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        self._host_array()
+        return _DLPACK_CPU
+
+    def __repr__(self) -> str:
+        return f"<{self._name or type(self).__name__}: {self.data_type}{list(self.shape)}>"
+
+    @property
+    def _array_shape(self) -> Shape:
+        return (self.total_size,) if self.data_type.is_packed else self.shape
+
+    def _host_array(self) -> NDArray[Any]:
+        if self._view is None:
+            arena, offset, _ = self._bound()
+            memory = arena._host_view(offset, self.total_size)
+            if memory is None:
+                raise InvalidInputError(f"{self} is not in host memory. Use read for a copy.")
+            self._view = memory.view(self.data_type.numpy).reshape(self._array_shape)
+        return self._view
+
+    def _bound(self) -> Buffer:
+        """Return the tensor's memory, or raise StateError."""
+        if self._buffer is None:
+            raise StateError(f"{self} cannot be used. {self._why_unbound}")
+        return self._buffer
+
+    def _overlaps(self, other: "BoundTensor") -> bool:
+        (arena, offset, size), (other_arena, other_offset, other_size) = (
+            self._bound(),
+            other._bound(),
+        )
+        distance = other_arena._address + other_offset - arena._address - offset
+        return -other_size < distance < size and arena._space == other_arena._space
+
+    def _unbind(self, reason: str) -> None:
+        self._bind(None)
+        self._why_unbound = reason
+
+    def _stored_size(self, info: OperandInfo) -> int:
+        """Return the bytes that this type of tensor needs to store `info`."""
+        return info.total_size
+
+    def _check_arena(self, arena: "Arena") -> None:
+        """Raise InvalidInputError if this type's kernels cannot work in the arena."""
+
+    def _bind(self, buffer: Buffer | None) -> None:
+        """Take a checked buffer, or let go of one. Extend it to drop any view of the old one."""
+        self._buffer, self._view = buffer, None
