@@ -15,6 +15,8 @@ from onert_backend.tensors.buffer import Buffer
 from onert_backend.tensors.tensor import Tensor
 from onert_backend.tensors.values import host_bytes
 
+_HOST = object()  # the address space of this process
+
 
 class Arena(ABC):
     """Bytes on a device. A backend implements `_read` and `_write`, which get checked ranges.
@@ -127,13 +129,13 @@ class HostArena(Arena):
         self._memory = host_bytes(memory)
         if not self._memory.flags.writeable:
             raise InvalidInputError("An arena needs writable memory, but this is read-only.")
-        super().__init__(len(self._memory), address=self._memory.ctypes.data, space="host")
+        super().__init__(len(self._memory), address=self._memory.ctypes.data, space=_HOST)
 
     def _host_view(self, offset: int, size: int) -> ByteArray:
         return self._memory[offset : offset + size]
 
     def _reaches(self, other: Arena) -> bool:
-        return isinstance(other, HostArena)
+        return other._space is _HOST
 
     def _read(self, offset: int, out: ByteArray) -> None:
         out[:] = self._memory[offset : offset + len(out)]

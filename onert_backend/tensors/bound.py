@@ -33,10 +33,11 @@ class BoundTensor(ITensor):
     def __init__(self, info: OperandInfo, *, layout: LayoutLike = Layout.UNKNOWN) -> None:
         if not isinstance(info, OperandInfo):
             raise InvalidInputError(f"A tensor is described by an OperandInfo, not by {info!r}.")
-        self._info = info
         self._layout = Layout(layout)
+        self._describe(info)
         self._buffer: Buffer | None = None
         self._view: NDArray[Any] | None = None  # of host memory, made at first use
+        self._extent: tuple[object, int, int] = (None, 0, 0)  # its address space, start and end
         self._why_unbound = "It has no memory yet: allocate it, or call set_buffer."
 
     @property
@@ -46,6 +47,10 @@ class BoundTensor(ITensor):
     @property
     def layout(self) -> Layout:
         return self._layout
+
+    @property
+    def total_size(self) -> int:
+        return self._size
 
     @property
     def buffer(self) -> Buffer | None:
@@ -68,6 +73,7 @@ class BoundTensor(ITensor):
             )
         self._check_arena(arena)
         self._bind(Buffer(arena, offset, size))
+        self._extent = arena._space, arena.address + offset, arena.address + offset + needed
         arena._tensors.add(self)
 
     def apply_shape(self, shape: Iterable[int]) -> None:
@@ -86,7 +92,7 @@ class BoundTensor(ITensor):
             if self._own_memory is None:
                 raise StateError(f"{self} has no memory for the shape {shape}. Allocate it first.")
             buffer = self._own_memory(size).buffer(0, size)
-        self._info = info
+        self._describe(info)
         self.set_buffer(buffer)
 
     def numpy(self) -> NDArray[Any]:
@@ -110,6 +116,12 @@ class BoundTensor(ITensor):
     def _array_shape(self) -> Shape:
         return (self.total_size,) if self.data_type.is_packed else self.shape
 
+    def _describe(self, info: OperandInfo) -> None:
+        """Take a description, and work out once what every operation asks of it."""
+        self._info = info
+        self._size = info.total_size
+        self._form = info.shape, info.data_type, info.quantization, self._layout
+
     def _host_array(self) -> NDArray[Any]:
         if self._view is None:
             arena, offset, _ = self._bound()
@@ -126,15 +138,13 @@ class BoundTensor(ITensor):
         return self._buffer
 
     def _overlaps(self, other: "BoundTensor") -> bool:
-        (arena, offset, size), (other_arena, other_offset, other_size) = (
-            self._bound(),
-            other._bound(),
-        )
-        distance = other_arena._address + other_offset - arena._address - offset
-        return -other_size < distance < size and arena._space == other_arena._space
+        """Return whether two bound tensors share a byte."""
+        (space, start, end), (other_space, other_start, other_end) = self._extent, other._extent
+        return start < other_end and other_start < end and space == other_space
 
     def _unbind(self, reason: str) -> None:
         self._bind(None)
+        self._extent = (None, 0, 0)  # The space may be an object that holds the memory.
         self._why_unbound = reason
 
     def _stored_size(self, info: OperandInfo) -> int:

@@ -87,6 +87,8 @@ class Tensor(BoundTensor):
         return axes
 
     def _check_alike(self, source: ITensor) -> None:
+        if isinstance(source, Tensor) and source._form == self._form:
+            return
         if (
             self._axes_from(source)
             or source.data_type is not self.data_type
@@ -100,8 +102,7 @@ class Tensor(BoundTensor):
         """Return the source, or a copy if our kernels cannot reach it or would overwrite it."""
         arena = self._bound().arena
         if isinstance(source, Tensor) and arena._reaches(source._bound().arena):
-            overlaps = self._overlaps(source)
-            return self._staged(source, source.data_type) if overlaps else source
+            return self._staged(source, source.data_type) if self._overlaps(source) else source
         values = source.read()
         copy = self._temporary(source, source.data_type)
         copy.write(values)

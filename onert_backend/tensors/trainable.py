@@ -1,6 +1,5 @@
 """The template for a backend's trainable tensor type."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -83,12 +82,13 @@ class TrainableTensor(Tensor, ITrainableTensor):
             )
         m, v = self._opt_vars
         arena = self._bound().arena
-        if not all(arena._reaches(variable._bound().arena) for variable in (m, v)) or any(
-            a._overlaps(b) for a, b in itertools.combinations((self, m, v), 2)
-        ):
+        reached = arena._reaches(m._bound().arena) and arena._reaches(v._bound().arena)
+        if not reached or self._overlaps(m) or self._overlaps(v) or m._overlaps(v):
             raise StateError(f"{self} and its variables need separate memory on one backend.")
+        if local._overlaps(m) or local._overlaps(v):
+            local = self._staged(local, local.data_type)
         if self.total_size:
-            self._adam(m._local(v._local(local)), m, v, step)
+            self._adam(local, m, v, step)
 
     def _check_not_frozen(self) -> None:
         if self._frozen:

@@ -1,0 +1,154 @@
+"""Conformance: the replay, the builder, the optimizers and checkpoints."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from numpy.typing import NDArray
+
+from onert_backend.api import plan, replay
+from onert_backend.backend.interface import Backend
+from onert_backend.errors import PlanError, StateError
+from onert_backend.ir.operand import OperandInfo, Shape
+from onert_backend.ir.optimizers import SGD, Adam, Optimizer
+from onert_backend.planning.problem import Problem
+from onert_backend.tensors.registry import TensorRegistry
+from onert_backend.testing.support import SHAPES, assert_holds, guarded, random_values
+from onert_backend.training.builder import TensorBuilder
+from onert_backend.training.checkpoint import load_checkpoint, save_checkpoint
+
+_OPTIMIZERS = [SGD(learning_rate=0.5), Adam(learning_rate=0.5)]
+_TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
+
+
+def _trained(optimizer: Optimizer, w: NDArray[Any], gradients: list[NDArray[Any]]) -> NDArray[Any]:
+    """Apply the optimizer's formula in float64."""
+    w, m, v = w.astype(float), 0.0, 0.0
+    for t, gradient in enumerate(gradients, 1):
+        g = gradient.astype(float)
+        m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g**2
+        adam = np.sqrt(1 - 0.999**t) / (1 - 0.9**t) * m / (np.sqrt(v) + 1e-7)
+        w = w - optimizer.learning_rate * (adam if isinstance(optimizer, Adam) else g)
+    return w
+
+
+def _one_weight(
+    backend: Backend, shape: Shape, optimizer: Optimizer, *, share: bool = False
+) -> tuple[TensorRegistry, TensorBuilder]:
+    registry, info = TensorRegistry(), OperandInfo(shape, "float32", constant=True)
+    builder = TensorBuilder(registry, backend, optimizer=optimizer, share=share)
+    builder.register_tensor_info(0, info)
+    builder.register_backward_tensor_info(0, info)
+    builder.notify_backward_first_use(0)
+    builder.allocate()
+    builder.allocate_backward()
+    return registry, builder
+
+
+class BuilderSuite:
+    """The replay, the builder, the optimizers and checkpoints."""
+
+    def test_replay_passes_a_plan_and_fails_a_collision(self, backend: Backend) -> None:
+        problem = Problem([0, 1, 2, 3, 0], [2, 3, 4, 5, 1], [65, 47, 1000, 3, 0])
+        replay(problem, plan(problem, planner="wic").offsets, backend=backend)
+        with pytest.raises(PlanError, match="collide"):
+            replay(problem, [0, 64, 111, 0, 0], backend=backend)
+
+    @pytest.mark.parametrize("data_type", _TOLERANCES)
+    @pytest.mark.parametrize("optimizer", _OPTIMIZERS, ids=["sgd", "adam"])
+    def test_optimizer_follows_its_formula_within_its_tensors(
+        self, backend: Backend, optimizer: Optimizer, data_type: str
+    ) -> None:
+        for shape in SHAPES:
+            start, *gradients = (random_values(shape, data_type, seed) for seed in range(3))
+            zeros = np.zeros(shape, "float64" if data_type == "float64" else "float32")
+            with (
+                guarded(backend, start) as memory,
+                guarded(backend, start, skew=0) as gradient,
+                guarded(backend, zeros, skew=2) as m,
+                guarded(backend, zeros, skew=3) as v,
+            ):
+                weights = backend.tensor_types.trainable(memory.info)
+                weights.set_buffer(memory.buffer)
+                weights.append_opt_var(m)
+                weights.append_opt_var(v)
+                for step, values in enumerate(gradients, 1):
+                    gradient.write(values)
+                    optimizer.apply(weights, gradient, step=step)
+                actual, tolerance = weights.read().astype(float), _TOLERANCES[data_type]
+                expected = _trained(optimizer, start, gradients)
+                np.testing.assert_allclose(actual, expected, tolerance, tolerance)
+
+    @pytest.mark.parametrize("share", [False, True])
+    @pytest.mark.parametrize("optimizer", _OPTIMIZERS, ids=["sgd", "adam"])
+    def test_built_weights_train(self, backend: Backend, optimizer: Optimizer, share: bool) -> None:
+        for shape in ((), (0, 3), (5,), (3, 7), (2, 3, 5, 6), (2, 1, 2, 3, 5)):
+            registry, builder = _one_weight(backend, shape, optimizer, share=share)
+            weights, gradient = registry.trainable_tensors[0], registry.gradient_tensors[0]
+            start, *gradients = (random_values(shape, "float32", seed) for seed in range(4))
+            with builder:
+                weights.fill_buffer(start.tobytes())
+                for step, values in enumerate(gradients, 1):
+                    gradient.write(values)
+                    optimizer.apply(weights, gradient, step=step)
+                expected = _trained(optimizer, start, gradients)
+                np.testing.assert_allclose(weights.read(), expected, 1e-5, 1e-5)
+            with pytest.raises(StateError):
+                weights.read()
+
+    @pytest.mark.parametrize("data_type", ["float32", "float16", "int32", "uint8"])
+    def test_built_tensors_reuse_memory_and_keep_their_values(
+        self, backend: Backend, data_type: str
+    ) -> None:
+        registry, info = TensorRegistry(), OperandInfo((2, 3, 5, 6), data_type)
+        with TensorBuilder(registry, backend) as builder:
+            sizes = []
+            for index in range(6):
+                builder.register_tensor_info(index, info, layout="NHWC")
+                builder.notify_first_use(index)
+                if index:
+                    builder.notify_last_use(index - 1)
+                sizes.append(builder.total_size)
+            assert sizes[1:] == [2 * sizes[0]] * 5
+            builder.allocate()
+
+            expected = random_values(info.shape, data_type)
+            registry.non_const_tensors[0].write(expected)
+            for index in range(1, 6):
+                previous, tensor = (registry.non_const_tensors[i] for i in (index - 1, index))
+                tensor.copy_from(previous)
+                previous.fill(index)
+                tensor.accumulate(previous)
+                expected = expected + expected.dtype.type(index)
+            with guarded(backend, np.zeros((2, 6, 3, 5), data_type), layout="NCHW") as result:
+                result.copy_from(tensor)
+                assert_holds(result, expected.transpose(0, 3, 1, 2))
+
+    @pytest.mark.parametrize("max_shape", [None, (9, 6)])
+    def test_dynamic_tensor_takes_new_shapes(
+        self, backend: Backend, max_shape: Shape | None
+    ) -> None:
+        registry = TensorRegistry()
+        with TensorBuilder(registry, backend) as builder:
+            info = OperandInfo((1, 1), "float32", dynamic=True, max_shape=max_shape)
+            builder.register_tensor_info(0, info)
+            builder.notify_first_use(0)
+            builder.allocate()
+            tensor = registry.non_const_tensors[0]
+            for shape in ((2, 3), (9, 6), (4, 5)):
+                tensor.apply_shape(shape)
+                tensor.write(values := random_values(shape, "float32"))
+                assert_holds(tensor, values)
+
+    def test_checkpoint_restores_weights_and_variables(
+        self, backend: Backend, tmp_path: Path
+    ) -> None:
+        saved, loaded = (_one_weight(backend, (3, 7), Adam())[0] for _ in range(2))
+        source, target = saved.trainable_tensors[0], loaded.trainable_tensors[0]
+        for seed, tensor in enumerate((source, *source.opt_vars)):
+            tensor.write(random_values((3, 7), "float32", seed))
+        save_checkpoint(saved, tmp_path / "run.safetensors", step=9)
+        assert load_checkpoint(loaded, tmp_path / "run.safetensors") == 9
+        for seed, tensor in enumerate((target, *target.opt_vars)):
+            assert_holds(tensor, random_values((3, 7), "float32", seed))
