@@ -1,0 +1,150 @@
+"""One queue on one device, and the commands that it takes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import pyopencl as cl
+from numpy.typing import NDArray
+
+import onert_backend as ob
+from onert_backend_gpu_cl.programs import Programs, Variant
+
+# A driver frees a scratch buffer only once its commands have run, so a host that runs far ahead
+# of the device would fill the memory with them. We wait whenever this much has been handed out.
+_SCRATCH_BYTES_IN_FLIGHT = 256 << 20
+
+_NO_ROOM = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+    cl.status_code.INVALID_BUFFER_SIZE,
+    cl.status_code.INVALID_IMAGE_SIZE,
+)
+
+
+class Span(NamedTuple):
+    """`size` bytes of values at the byte `offset` of a buffer."""
+
+    memory: cl.Buffer
+    offset: int
+    size: int
+    data_type: ob.DataType = ob.DataType.UINT8
+
+    @property
+    def width(self) -> int:
+        """The bytes of one value: 1 for a packed type."""
+        return self.data_type.numpy.itemsize
+
+    @property
+    def length(self) -> int:
+        """The number of values."""
+        return self.size // self.width
+
+
+class Device:
+    """An in-order queue. Only `allocate`, `read`, `write` and `finish` always wait for it."""
+
+    def __init__(self, queue: cl.CommandQueue, programs: Programs) -> None:
+        self.queue = queue
+        self.context = programs.context
+        self.has_float64 = "cl_khr_fp64" in programs.device.extensions.split()
+        self._programs = programs
+        self._scratch_bytes = 0
+
+    def allocate(self, size: int) -> Span:
+        """Return a new buffer of zeros."""
+        self.check_room(size)
+        with self.reporting(f"allocating {size:,} bytes"):
+            span = self._new_span(size, ob.DataType.UINT8)
+            # Drivers allocate at first use, so only this shows whether there is room.
+            cl.enqueue_fill_buffer(self.queue, span.memory, np.uint8(0), 0, max(size, 1)).wait()
+        return span
+
+    def scratch(self, size: int, data_type: ob.DataType) -> Span:
+        """Return a new buffer of undefined values, to use for one operation."""
+        if self._scratch_bytes > _SCRATCH_BYTES_IN_FLIGHT:
+            self.finish()
+        self._scratch_bytes += size
+        with self.reporting(f"allocating {size:,} bytes of scratch"):
+            return self._new_span(size, data_type)
+
+    def read(self, source: Span, out: NDArray[np.uint8]) -> None:
+        """Copy bytes to the host."""
+        with self.reporting("reading"):
+            cl.enqueue_copy(self.queue, out, source.memory, src_offset=source.offset)
+
+    def write(self, target: Span, data: NDArray[np.uint8]) -> None:
+        """Copy bytes from the host."""
+        with self.reporting("writing"):
+            cl.enqueue_copy(self.queue, target.memory, data, dst_offset=target.offset)
+
+    def fill(self, target: Span, element: NDArray[Any]) -> None:
+        """Repeat the bytes of one value."""
+        pattern = element.reshape(1).view(np.uint8)
+        with self.reporting("filling"):
+            cl.enqueue_fill_buffer(self.queue, target.memory, pattern, target.offset, target.size)
+
+    def copy(self, target: Span, source: Span) -> None:
+        """Copy bytes within the device."""
+        with self.reporting("copying"):
+            cl.enqueue_copy(
+                self.queue,
+                target.memory,
+                source.memory,
+                dst_offset=target.offset,
+                src_offset=source.offset,
+                byte_count=target.size,
+            )
+
+    def run(
+        self, variant: Variant, name: str, count: int, *arguments: Span | int | np.generic
+    ) -> None:
+        """Launch a kernel. A span becomes a buffer and an offset in values, and an int a ulong."""
+        flat: list[Any] = []
+        for argument in (count, *arguments):
+            if isinstance(argument, Span):
+                flat += [argument.memory, np.uint64(argument.offset // argument.width)]
+            else:
+                flat.append(np.uint64(argument) if isinstance(argument, int) else argument)
+        with self.reporting(f"running {name}"):
+            self._programs.launch(self.queue, self._programs.build(variant)[name], count, flat)
+
+    def finish(self) -> None:
+        """Wait for every command so far."""
+        self._scratch_bytes = 0
+        with self.reporting("finishing its commands"):
+            self.queue.finish()
+
+    def check_room(self, size: int) -> None:
+        """Refuse what a CPU device would grant, only for the system to kill us at first touch."""
+        if self._programs.device.type & cl.device_type.CPU:
+            available = psutil.virtual_memory().available
+            if size > available:
+                raise self._no_room(f"allocating {size:,} bytes", f"{available:,} are available")
+
+    @contextmanager
+    def reporting(self, action: str) -> Iterator[None]:
+        """Turn the driver's errors into ours."""
+        try:
+            yield
+        except cl.Error as error:
+            if error.code in _NO_ROOM:
+                raise self._no_room(action, str(error)) from error
+            raise ob.BackendUnavailableError(
+                f"{self._programs.device.name} failed while {action}: {error}. "
+                "Update its OpenCL driver, or pass the context= of another device."
+            ) from error
+
+    def _new_span(self, size: int, data_type: ob.DataType) -> Span:
+        # OpenCL has no empty buffer.
+        memory = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1))
+        return Span(memory, 0, size, data_type)
+
+    def _no_room(self, action: str, detail: str) -> ob.CapacityError:
+        return ob.CapacityError(
+            f"{self._programs.device.name} ran out of memory while {action} ({detail}). "
+            'Close the arenas that you no longer need, or use a smaller batch or precision="F16".'
+        )

@@ -1,0 +1,129 @@
+"""onert's ClMemoryManager."""
+
+import logging
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import onert_backend as ob
+from onert_backend_gpu_cl.limits import ImageSpec, choose_image
+from onert_backend_gpu_cl.pool import PooledImage, Request, plan_pool
+from onert_backend_gpu_cl.reserver import Reservation, TensorReserver
+from onert_backend_gpu_cl.storage import Precision, StorageType, stored_data_type, to_bhwc
+from onert_backend_gpu_cl.stored import StoredTensor, StoredTrainableTensor
+
+if TYPE_CHECKING:
+    from onert_backend_gpu_cl.backend import ClBackend
+
+# Under the core's logger, so that one setting shows every binding.
+_logger = logging.getLogger("onert_backend.gpu_cl")
+
+_Stored = TypeVar("_Stored", bound=StoredTensor)
+
+
+class ClMemoryManager(ob.MemoryManager):
+    """Builds tensors in slices. Buffers share a planned arena, and images a pool.
+
+    A `precision` or `storage_type` of None means the backend's.
+
+    Attributes:
+        reserver: The largest shape and the descriptor of each tensor built, by index.
+    """
+
+    _backend: "ClBackend"
+
+    def __init__(self, backend: "ClBackend", *, planner: Any = "auto") -> None:
+        super().__init__(backend, planner=planner)
+        self.reserver = TensorReserver()
+        self._images: dict[Hashable, ImageSpec] = {}
+
+    @property
+    def capacity(self) -> int:
+        """The bytes in all the arenas and images, for the claims so far."""
+        return super().capacity + sum(image.spec.size for image in self._plan_images())
+
+    def build_tensor(
+        self,
+        index: Hashable,
+        info: ob.OperandInfo,
+        *,
+        layout: ob.Layout | str = ob.Layout.UNKNOWN,
+        precision: Precision | str | None = None,
+        storage_type: StorageType | str | None = None,
+    ) -> StoredTensor:
+        """Make a tensor, which `allocate` will bind. Its descriptor tells how it is stored."""
+        return self._build(StoredTensor, index, info, precision, storage_type, layout=layout)
+
+    def build_trainable_tensor(
+        self,
+        index: Hashable,
+        info: ob.OperandInfo,
+        *,
+        layout: ob.Layout | str = ob.Layout.UNKNOWN,
+        trainable: bool = True,
+        precision: Precision | str | None = None,
+        storage_type: StorageType | str | None = None,
+    ) -> StoredTrainableTensor:
+        """Make a weight, which `allocate` will bind."""
+        options = {"layout": layout, "trainable": trainable}
+        return self._build(StoredTrainableTensor, index, info, precision, storage_type, **options)
+
+    def build_variable(self, index: Hashable, weight: ob.TrainableTensor) -> StoredTensor:
+        """Make an optimizer variable, never in halves: squared gradients underflow them."""
+        wide = weight.data_type is ob.DataType.FLOAT64
+        return self.build_tensor(
+            index,
+            ob.OperandInfo(weight.shape, ob.DataType.FLOAT64 if wide else ob.DataType.FLOAT32),
+            layout=weight.layout,
+            precision=Precision.F32,
+            storage_type=weight._storage_type if isinstance(weight, StoredTensor) else None,
+        )
+
+    def _build(
+        self,
+        tensor_type: type[_Stored],
+        index: Hashable,
+        info: ob.OperandInfo,
+        precision: Precision | str | None,
+        storage_type: StorageType | str | None,
+        **options: Any,
+    ) -> _Stored:
+        if not isinstance(info, ob.OperandInfo):
+            raise ob.InvalidInputError(f"A tensor is described by an OperandInfo, not by {info!r}.")
+        backend = self._backend
+        precision = Precision(backend.precision if precision is None else precision)
+        wanted = StorageType(backend.storage_type if storage_type is None else storage_type)
+        if info.dynamic and info.max_shape is None:
+            wanted = StorageType.BUFFER  # It could outgrow any image.
+        shape = to_bhwc(info if info.max_shape is None else replace(info, shape=info.max_shape))
+        stored_type = stored_data_type(info.data_type, precision)
+        image = choose_image(
+            shape, stored_type, wanted, backend.image_limits, backend.max_allocation
+        )
+
+        tensor = self._manage(index, tensor_type(info, stored_type, image, **options))
+        self.reserver[index] = Reservation(shape, tensor.descriptor._replace(layout=shape.layout))
+        if image is not None:
+            self._images[index] = image
+            self._plans = None  # An earlier claim of this index leaves the arena.
+        return tensor
+
+    def _plan(self, claims: Mapping[Hashable, Any]) -> tuple[ob.Plan, ...]:
+        in_buffers = {index: claim for index, claim in claims.items() if index not in self._images}
+        return super()._plan(in_buffers)
+
+    def _plan_images(self) -> list[PooledImage]:
+        return plan_pool(
+            Request(index, self._images[index], claim.lower, claim.upper or self._clock + 1)
+            for index, claim in self._claims.items()
+            if index in self._images
+        )
+
+    def _allocate_buffers(self) -> dict[Hashable, ob.Buffer]:
+        buffers = super()._allocate_buffers()
+        for number, image in enumerate(self._plan_images()):
+            self._arenas.append(arena := self._backend._allocate_image(image.spec))
+            for turn in image.turns:
+                buffers[turn.key] = arena.buffer(0, arena.size)
+                _logger.debug("Bound %r to %s %d", turn.key, image.spec.storage_type, number)
+        return buffers

@@ -1,0 +1,75 @@
+"""Building the files in `cl/` for the types that they are used with, and launching them."""
+
+import threading
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any, NamedTuple
+
+import pyopencl as cl
+
+# One group size for all launches, as some drivers compile a kernel again for each new one.
+_GROUP_SIZE = 256
+# Some drivers count work-items in 32 bits. Past this, each takes several values.
+_MAX_WORK_ITEMS = 1 << 30
+
+
+class Element(NamedTuple):
+    """A data type in OpenCL C: see `cl/prelude.cl`."""
+
+    c_type: str
+    load: str = "unchanged"
+    store: str = "unchanged"
+
+
+class Variant(NamedTuple):
+    """A file, with the types to build it for."""
+
+    file: str
+    target: Element
+    source: Element
+
+
+class Programs:
+    """The kernels of one device in one context, each built at its first use."""
+
+    def __init__(self, context: cl.Context, device: cl.Device) -> None:
+        self.context = context
+        self.device = device
+        self._kernels: dict[Variant, dict[str, cl.Kernel]] = {}
+        # A kernel's arguments are state, shared by all threads from setting until enqueueing.
+        self._lock = threading.Lock()
+
+    def build(self, variant: Variant) -> dict[str, cl.Kernel]:
+        """Return a variant's kernels by name."""
+        with self._lock:
+            if variant not in self._kernels:
+                program = cl.Program(self.context, _read("prelude.cl") + _read(variant.file))
+                program.build(self._options(variant), devices=[self.device])
+                self._kernels[variant] = {k.function_name: k for k in program.all_kernels()}
+            return self._kernels[variant]
+
+    def launch(
+        self, queue: cl.CommandQueue, kernel: cl.Kernel, count: int, arguments: Sequence[Any]
+    ) -> None:
+        """Enqueue a kernel with enough work-items for a loop of `count` turns."""
+        limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
+        group = min(_GROUP_SIZE, limit)
+        items = min(count, _MAX_WORK_ITEMS)
+        with self._lock:
+            kernel(queue, (items + -items % group,), (group,), *arguments)
+
+    def _options(self, variant: Variant) -> list[str]:
+        options = [f"-Dreal_t={'double' if variant.target.c_type == 'double' else 'float'}"]
+        for role, element in (("target", variant.target), ("source", variant.source)):
+            options += [
+                f"-D{role}_t={element.c_type}",
+                f"-Dload_{role}={element.load}",
+                f"-Dstore_{role}={element.store}",
+            ]
+        if self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        return options
+
+
+def _read(file: str) -> str:
+    return (resources.files("onert_backend_gpu_cl") / "cl" / file).read_text(encoding="utf-8")

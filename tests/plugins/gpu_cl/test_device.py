@@ -1,0 +1,93 @@
+"""Finding a device, what it says when it cannot work, and how it computes."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import onert_backend as ob
+from tests.plugins.gpu_cl.support import dense, values_of
+from tests.support import run_python
+
+OPEN_CPU_THEN_GPU_CL = """
+import onert_backend as ob
+ob.get_backend("cpu-numba").allocate(16)
+try:
+    ob.get_backend("gpu_cl")
+except ob.BackendUnavailableError as error:
+    print(error)
+"""
+
+
+def test_discovery_does_not_import_pyopencl():
+    code = "import sys, onert_backend_gpu_cl; print('pyopencl' in sys.modules)"
+    assert run_python(code) == "False"
+
+
+def test_missing_package_says_what_to_install():
+    message = run_python("import sys; sys.modules['pyopencl'] = None" + OPEN_CPU_THEN_GPU_CL)
+    assert 'pip install "onert-backend[opencl]"' in message
+
+
+@pytest.mark.usefixtures("cl")
+def test_missing_driver_says_what_to_install(tmp_path):
+    message = run_python(OPEN_CPU_THEN_GPU_CL, OCL_ICD_VENDORS=str(tmp_path))
+    assert "found no OpenCL device" in message
+    assert "apt install pocl-opencl-icd" in message
+
+
+@pytest.mark.filterwarnings("ignore:Non-empty compiler output")
+def test_device_that_cannot_build_kernels_is_unavailable(open_backend, backend, monkeypatch):
+    monkeypatch.setattr("onert_backend_gpu_cl.programs._read", lambda file: "not OpenCL C")
+    with pytest.raises(ob.BackendUnavailableError, match=r"can build kernels\. Install"):
+        open_backend(context=backend.context)
+
+
+def test_drivers_refusal_to_allocate_says_what_to_do(backend, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1 << 62))
+    backend.max_allocation = 1 << 62
+    with pytest.raises(ob.CapacityError, match=r"ran out of memory.*Close the arenas"):
+        backend.allocate(1 << 60)
+    assert backend.allocate(16).size == 16
+
+
+def test_cpu_device_refuses_more_than_the_system_has_free(backend, cl, monkeypatch):
+    if not backend.queue.device.type & cl.device_type.CPU:
+        pytest.skip("the device has memory of its own")
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
+    with pytest.raises(ob.CapacityError, match="1,000 are available"):
+        backend.allocate(1001)
+
+
+@pytest.mark.usefixtures("cl")
+def test_check_replays_a_plan(cli, write):
+    plan = write("id,lower,upper,size,offset\na,0,2,33,0\nb,1,3,7,33\nc,2,4,30,1\n")
+    outcome = cli("check", plan, "--backend", "gpu_cl")
+    assert outcome.status == 0
+    assert "passed on gpu_cl" in outcome.out
+
+
+def test_work_items_take_several_values_when_there_are_too_few(backend, monkeypatch):
+    monkeypatch.setattr("onert_backend_gpu_cl.programs._MAX_WORK_ITEMS", 256)
+    tensor = dense(backend, values := values_of(1001))
+    tensor.accumulate(dense(backend, values))
+    np.testing.assert_array_equal(tensor.read(), 2 * values)
+
+
+def test_multiply_and_subtract_round_separately(backend):
+    w, g = values_of(1001), values_of(1001, seed=1)
+    weights = backend.tensor_types.trainable(ob.OperandInfo(1001, "float32"))
+    weights.set_buffer(dense(backend, w).buffer)
+    ob.SGD(learning_rate=0.3).apply(weights, dense(backend, g))
+    np.testing.assert_array_equal(weights.read(), w - np.float32(0.3) * g)
+
+
+def test_float64_works_on_a_device_without_it(backend, monkeypatch):
+    monkeypatch.setattr(backend._device, "has_float64", False)
+    monkeypatch.setattr(backend._device, "run", None)
+    values = values_of(9, "float64")
+    weights = backend.tensor_types.trainable(ob.OperandInfo(9, "float64"))
+    weights.set_buffer(dense(backend, values).buffer)
+    weights.accumulate(dense(backend, values))
+    ob.SGD(learning_rate=1).apply(weights, dense(backend, values))
+    np.testing.assert_array_equal(weights.read(), values)
