@@ -1,0 +1,82 @@
+"""Calls to the CUDA driver, with its failures turned into our errors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from cuda.bindings import driver as api
+
+import onert_backend as ob
+
+_OUT_OF_MEMORY = api.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """Call the driver, and return its one result or a list of them."""
+    status, *results = getattr(api, name)(*arguments)
+    if status == _OUT_OF_MEMORY:
+        raise ob.CapacityError(f"The GPU ran out of memory in {name}. Free some, and try again.")
+    if status != api.CUresult.CUDA_SUCCESS:
+        raise ob.OnertBackendError(
+            f"{name} failed with {status.name}. CUDA may report an earlier kernel's fault late: "
+            "to find it, run again with CUDA_LAUNCH_BLOCKING=1."
+        )
+    return results[0] if len(results) == 1 else results
+
+
+def start() -> None:
+    """Load the driver, or raise BackendUnavailableError."""
+    needed = api.CUDA_VERSION // 1000
+    advice = f"Install an NVIDIA driver for CUDA {needed} or later, or use cpu-numba."
+    try:
+        (status,) = api.cuInit(0)
+    except (RuntimeError, OSError) as error:
+        raise ob.BackendUnavailableError(f"cuda-numba found no NVIDIA driver. {advice}") from error
+    if status != api.CUresult.CUDA_SUCCESS:
+        raise ob.BackendUnavailableError(
+            f"cuda-numba found no usable GPU ({status.name}). Check nvidia-smi and "
+            "CUDA_VISIBLE_DEVICES. Start child processes with spawn, as CUDA cannot be forked."
+        )
+    if (found := call("cuDriverGetVersion") // 1000) < needed:
+        raise ob.BackendUnavailableError(f"The NVIDIA driver is for CUDA {found}. {advice}")
+
+
+def current_ordinal() -> int:
+    """Return the GPU that this thread is using, or 0 if it is using none."""
+    return int(call("cuCtxGetDevice")) if int(call("cuCtxGetCurrent")) else 0
+
+
+@cache
+def primary_context(ordinal: int) -> Any:
+    """Return the context that Numba, PyTorch and CuPy share. It is kept until the process ends."""
+    return call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal))
+
+
+@contextmanager
+def using(ordinal: int) -> Iterator[None]:
+    """Make a GPU current in this thread, and then give the host back the one that it had."""
+    call("cuCtxPushCurrent", primary_context(ordinal))
+    try:
+        yield
+    finally:
+        call("cuCtxPopCurrent")
+
+
+def order_streams(*, first: int, then: int) -> None:
+    """Make one stream wait for what another has queued, without blocking the host."""
+    if first == then:
+        return
+    event = call("cuEventCreate", api.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    try:
+        call("cuEventRecord", event, first)
+        call("cuStreamWaitEvent", then, event, 0)
+    finally:
+        call("cuEventDestroy", event)
+
+
+def ordinal_of(address: int) -> int | None:
+    """Return the GPU that an address belongs to, or None if CUDA does not know it."""
+    attribute = api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    status, ordinal = api.cuPointerGetAttribute(attribute, address)
+    return int(ordinal) if status == api.CUresult.CUDA_SUCCESS else None

@@ -1,0 +1,124 @@
+"""A real GPU.
+
+Memory comes straight from the driver. Numba's allocator puts off freeing, so a closed arena would
+stay out of the host's reach.
+"""
+
+import os
+import weakref
+from functools import cache
+from typing import Any
+
+from numba import cuda
+from numba.cuda.cudadrv import nvvm
+
+import onert_backend as ob
+from onert_backend_cuda_numba import driver, interop
+from onert_backend_cuda_numba.device import (
+    INSTALL_ADVICE,
+    Bytes,
+    Kernel,
+    Span,
+    check_ordinal,
+    no_room,
+)
+from onert_backend_cuda_numba.driver import call, using
+from onert_backend_cuda_numba.kernels.ptx import THREADS
+
+_FEWEST_BLOCKS = 128  # Numba warns about a smaller grid, and an idle block costs next to nothing.
+_MOST_BLOCKS = 1 << 16  # Enough to keep any GPU full. Each kernel loops over what is left.
+
+
+class Gpu:
+    """The `Device` that works in a GPU's primary context, on one stream."""
+
+    def __init__(self, ordinal: int | None, stream: Any) -> None:
+        self._handle = interop.stream_handle(stream)
+        self._stream_owner = stream  # The host's stream may be destroyed with its last reference.
+        self.stream: int | None = self._handle
+        driver.start()
+        if not nvvm.is_available():
+            raise ob.BackendUnavailableError(f"cuda-numba needs NVIDIA's NVVM. {INSTALL_ADVICE}")
+        chosen = driver.current_ordinal() if ordinal is None else ordinal
+        self.ordinal = check_ordinal(chosen, call("cuDeviceGetCount"))
+        with using(self.ordinal):
+            if int(call("cuStreamGetCtx", self._handle)) != int(call("cuCtxGetCurrent")):
+                raise ob.InvalidInputError(
+                    f"The stream does not belong to GPU {self.ordinal}. Name its GPU with device=."
+                )
+            self._numba_stream = cuda.external_stream(self._handle)
+
+    def allocate(self, size: int) -> Span:
+        if not size:  # The driver refuses to allocate nothing.
+            return Span(0, 0)
+        with using(self.ordinal):
+            try:
+                block = _Block(self.ordinal, size)
+            except ob.CapacityError:
+                free, total = call("cuMemGetInfo")
+                raise no_room(size, f"GPU {self.ordinal} has {free:,} of {total:,} free") from None
+            call("cuMemsetD8Async", block.address, 0, size, self._handle)
+        return Span(block.address, size, block)
+
+    def borrow(self, memory: Any) -> Span:
+        span, producer = interop.read_array_interface(memory)
+        with using(self.ordinal):
+            if span.size and driver.ordinal_of(span.address) != self.ordinal:
+                raise ob.InvalidInputError(
+                    f"This memory is not on GPU {self.ordinal}. Name its GPU with device=."
+                )
+            if producer is not None:
+                driver.order_streams(first=producer, then=self._handle)
+        return span
+
+    def read(self, source: Span, out: Bytes) -> None:
+        with using(self.ordinal):
+            call("cuMemcpyDtoHAsync", out.ctypes.data, source.address, source.size, self._handle)
+            call("cuStreamSynchronize", self._handle)
+
+    def write(self, target: Span, data: Bytes) -> None:
+        with using(self.ordinal):
+            call("cuMemcpyHtoDAsync", target.address, data.ctypes.data, target.size, self._handle)
+            # Pinned memory is read after the call returns, when the caller may have changed it.
+            call("cuStreamSynchronize", self._handle)
+
+    def copy(self, target: Span, source: Span) -> None:
+        with using(self.ordinal):
+            call("cuMemcpyDtoDAsync", target.address, source.address, target.size, self._handle)
+
+    def launch(self, kernel: Kernel, work: int, *arguments: Any) -> None:
+        blocks = min(max(-(-work // kernel.block_work), _FEWEST_BLOCKS), _MOST_BLOCKS)
+        values = [value.address if isinstance(value, Span) else value for value in arguments]
+        with using(self.ordinal):
+            _compile(kernel, self.ordinal)[blocks, THREADS, self._numba_stream](*values)
+
+    def hand_over(self, stream: int) -> None:
+        with using(self.ordinal):
+            driver.order_streams(first=self._handle, then=stream)
+
+    def synchronize(self) -> None:
+        with using(self.ordinal):
+            call("cuStreamSynchronize", self._handle)
+
+
+class _Block:
+    """An allocation, which is freed with its last reference."""
+
+    def __init__(self, ordinal: int, size: int) -> None:
+        self.address = int(call("cuMemAlloc", size))
+        finalizer = weakref.finalize(self, _free, ordinal, self.address, os.getpid())
+        finalizer.atexit = False
+
+
+def _free(ordinal: int, address: int, process: int) -> None:
+    if os.getpid() != process:  # A forked child has the object, but not the memory.
+        return
+    with using(ordinal):
+        call("cuCtxSynchronize")  # Any stream may still have work queued on these bytes.
+        call("cuMemFree", address)
+
+
+@cache
+def _compile(kernel: Kernel, ordinal: int) -> Any:
+    """Compile for the current GPU. Its ordinal is in the key because GPUs may differ."""
+    return cuda.jit(kernel.parameters)(kernel.function)

@@ -1,0 +1,166 @@
+"""Contexts, streams, lifetimes and interop, against a fake driver."""
+
+import ctypes
+import gc
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from cuda.core.utils import StridedMemoryView
+
+import onert_backend as ob
+from onert_backend_cuda_numba import driver
+from tests.plugins.cuda_numba.fake_driver import CAPACITY, STREAM_OF_GPU_1, FakeDriver
+
+STREAM = 0x500
+
+
+@pytest.fixture
+def fake(monkeypatch):
+    monkeypatch.setattr(driver, "api", fake := FakeDriver())
+    monkeypatch.setattr("numba.cuda.external_stream", lambda handle: handle)
+    driver.primary_context.cache_clear()
+    yield fake
+    gc.collect()  # The real driver must never be asked to free the fake's memory.
+    driver.primary_context.cache_clear()
+
+
+@pytest.fixture
+def backend(fake):
+    return ob.get_backend("cuda-numba", stream=STREAM)
+
+
+def array_like(tensor, **changes):
+    interface = tensor.__cuda_array_interface__ | changes
+    return SimpleNamespace(__cuda_array_interface__=interface, tensor=tensor)
+
+
+@pytest.mark.parametrize("size", [0, 5])
+def test_arena_is_zeroed_and_freed_when_closed(fake, backend, size):
+    with backend.allocate(size) as arena:
+        assert arena.tensor(0, size, "uint8").read().tolist() == [0] * size
+    assert not fake.blocks
+
+
+def test_out_of_memory_says_what_is_free_and_what_to_do(backend):
+    with pytest.raises(ob.CapacityError, match=r"1,048,576 free\. Close the arenas"):
+        backend.allocate(CAPACITY + 1)
+
+
+def test_any_thread_may_work_and_keeps_its_own_context(fake, backend):
+    def work():
+        with backend.allocate(16) as arena:
+            source, target = (arena.tensor(offset, 2, "int32") for offset in (0, 8))
+            source.write([3, 4])
+            target.copy_from(source)
+            values = target.read().tolist()
+        return values, fake.thread.contexts
+
+    with ThreadPoolExecutor(1) as threads:
+        assert threads.submit(work).result() == ([3, 4], [0])
+
+
+def test_default_device_is_the_threads_current_one(fake):
+    with driver.using(1):
+        backend = ob.get_backend("cuda-numba")
+    assert backend.allocate(4).tensor(0, 1, "int32").__dlpack_device__() == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("stream", "handle"),
+    [
+        (None, 1),
+        (0, 1),
+        (STREAM, STREAM),
+        (SimpleNamespace(cuda_stream=STREAM), STREAM),
+        (SimpleNamespace(ptr=STREAM), STREAM),
+        (SimpleNamespace(__cuda_stream__=lambda: (0, STREAM)), STREAM),
+    ],
+)
+def test_array_interface_names_the_stream(fake, stream, handle):
+    with ob.get_backend("cuda-numba", stream=stream).allocate(32) as arena:
+        assert arena.tensor(8, (2, 3), "float32").__cuda_array_interface__ == {
+            "version": 3,
+            "shape": (2, 3),
+            "typestr": "<f4",
+            "data": (arena.address + 8, False),
+            "strides": None,
+            "stream": handle,
+        }
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"device": 2}, "from 0 to 1"),
+        ({"device": "cuda:0"}, "such as 0"),
+        ({"stream": "fast"}, "raw handle"),
+        ({"stream": STREAM_OF_GPU_1}, "device="),
+    ],
+)
+def test_bad_option_is_refused(fake, options, advice):
+    with pytest.raises(ob.OnertBackendError, match=advice):
+        ob.get_backend("cuda-numba", **options)
+
+
+def test_wrap_waits_for_the_producers_stream(fake, backend):
+    tensor = backend.allocate(24).tensor(0, (2, 3), "float32")
+    arena = backend.wrap(array_like(tensor, stream=0x900, strides=(4, 8)))
+    assert (arena.size, fake.waits) == (24, [(STREAM, 0x900)])
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"strides": (24, 4)}, "contiguous"),
+        ({"strides": (0, 4)}, "contiguous"),
+        ({"strides": (-12, 4)}, "contiguous"),
+        ({"data": (64, True)}, "read-only"),
+        ({"data": (64, False)}, "not on GPU 0"),
+    ],
+)
+def test_wrap_refuses_memory_that_it_cannot_use(backend, changes, reason):
+    with pytest.raises(ob.InvalidInputError, match=reason):
+        backend.wrap(array_like(backend.allocate(24).tensor(0, (2, 3), "float32"), **changes))
+
+
+@pytest.mark.parametrize("export", [array_like, lambda tensor: tensor.__dlpack__()])
+def test_exported_bytes_outlive_the_arena_but_not_the_consumer(fake, backend, export):
+    with backend.allocate(16) as arena:
+        consumer = export(arena.tensor(0, 4, "float32"))
+    gc.collect()
+    assert len(fake.blocks) == 1
+    del consumer
+    assert not fake.blocks
+
+
+@pytest.mark.parametrize("data_type", ["float32", "bfloat16", "int8"])
+def test_nvidias_reader_understands_the_capsule(fake, data_type):
+    with ob.get_backend("cuda-numba", device=1, stream=STREAM).allocate(64) as arena:
+        view = StridedMemoryView.from_dlpack(arena.tensor(8, (2, 3), data_type), stream_ptr=0x900)
+        assert (view.ptr, view.shape, view.device_id) == (arena.address + 8, (2, 3), 1)
+        assert (view.dtype, view.readonly) == (np.dtype(ob.DataType(data_type).numpy), False)
+        assert fake.waits == [(0x900, STREAM)]
+
+
+@pytest.mark.parametrize(
+    ("version", "name", "at"), [(None, b"dltensor", 0), ((1, 0), b"dltensor_versioned", 32)]
+)
+def test_both_kinds_of_capsule_name_the_gpu(fake, version, name, at):
+    class Head(ctypes.Structure):  # of a DLTensor
+        _fields_ = (("data", ctypes.c_void_p), ("device", ctypes.c_int32 * 2))
+
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    with ob.get_backend("cuda-numba", device=1).allocate(8) as arena:
+        capsule = arena.tensor(0, 2, "int32").__dlpack__(max_version=version)
+        head = Head.from_address(
+            pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name) + at
+        )
+        assert (head.data, list(head.device)) == (arena.address, [2, 1])
+
+
+@pytest.mark.parametrize("options", [{"copy": True}, {"dl_device": (1, 0)}])
+def test_dlpack_refuses_to_copy(backend, options):
+    with pytest.raises(BufferError, match="Use read"):
+        backend.allocate(4).tensor(0, 1, "int32").__dlpack__(**options)
