@@ -48,6 +48,30 @@ def run_omnimalloc(problem):
     return timed(lambda: max(a.offset + a.size for a in omnimalloc.allocate(buffers)))
 
 
+def run_supermalloc(problem, timeout=3):
+    """Run SuperMalloc with the 8 threads that its whole portfolio needs."""
+    from omnimalloc.allocators import SupermallocAllocator
+
+    buffers, allocator = _allocations(problem), SupermallocAllocator(timeout=timeout, num_threads=8)
+    return timed(lambda: allocator.solve(buffers).peak)
+
+
+def run_warm(runner, problem, *arguments):
+    """Run a planner after a small problem has loaded all its code."""
+    runner(generated("short", 12), *arguments)
+    if runner is run_ours:
+        runner(generated("short", 2000), *arguments)
+    return runner(problem, *arguments)
+
+
+def tiling(source, count, seed):
+    """Return one of OmniMalloc's perfect tilings, whose optimum is its lower bound."""
+    from omnimalloc.benchmark import sources
+
+    tiles = getattr(sources, source)(num_allocations=count, seed=seed).get_allocations()
+    return ob.Problem(*zip(*((tile.start, tile.end, tile.size) for tile in tiles), strict=True))
+
+
 def _allocations(problem):
     import omnimalloc
 
@@ -55,11 +79,11 @@ def _allocations(problem):
     return tuple(omnimalloc.Allocation(i, *row) for i, row in enumerate(rows))
 
 
-def generated(family, count, seed=0):
+def generated(family, count, longest=50):
     """Return "short" lifetimes at random times, or "nested" ones that are all live together."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     size = rng.integers(1, 1 << 16, count)
     if family == "nested":
         return ob.Problem(np.arange(count), 2 * count - np.arange(count), size)
     lower = rng.integers(0, count, count)
-    return ob.Problem(lower, lower + rng.integers(1, 50, count), size)
+    return ob.Problem(lower, lower + rng.integers(1, longest, count), size)

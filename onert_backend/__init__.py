@@ -3,7 +3,7 @@
 The names in `__all__` are the public API. Importing them loads neither Numba nor a plugin.
 """
 
-from onert_backend.api import plan, replay
+from onert_backend.api import plan, plan_pools, replay
 from onert_backend.backend.discovery import get_backend, list_backends
 from onert_backend.backend.hooks import hookimpl
 from onert_backend.backend.interface import Backend, TensorTypes
@@ -22,8 +22,9 @@ from onert_backend.ir.data_type import DataType, Layout
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.operand import OperandInfo, Quantization
 from onert_backend.ir.optimizers import SGD, Adam, AdamStep
-from onert_backend.planning.budget import Budget
+from onert_backend.planning.budget import Budget, Progress
 from onert_backend.planning.plan import Plan
+from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.verify import verify
 from onert_backend.tensors.arena import Arena, HostArena
@@ -57,7 +58,9 @@ __all__ = [
     "OperandInfo",
     "Plan",
     "PlanError",
+    "PooledPlan",
     "Problem",
+    "Progress",
     "Quantization",
     "StateError",
     "Tensor",
@@ -74,6 +77,7 @@ __all__ = [
     "load_checkpoint",
     "load_plan",
     "plan",
+    "plan_pools",
     "read_trace",
     "replay",
     "save_checkpoint",

@@ -1,12 +1,16 @@
 """The verbs. They turn names into planners and backends."""
 
+from collections.abc import Callable, Sequence
+
 from onert_backend._values import Integers
 from onert_backend.backend.discovery import get_backend, resolve_planner
 from onert_backend.backend.interface import Backend
 from onert_backend.backend.replay import replay_lifetimes
 from onert_backend.errors import InvalidInputError
-from onert_backend.planning.budget import Budget, Planner
+from onert_backend.planning.budget import Budget, Planner, Progress
 from onert_backend.planning.plan import Plan
+from onert_backend.planning.pooled import PooledPlan
+from onert_backend.planning.pools import solve_pools
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.solve import solve
 from onert_backend.planning.verify import check_placement
@@ -18,6 +22,7 @@ def plan(
     planner: str | Planner = "auto",
     capacity: int | None = None,
     time_limit: float | None = None,
+    progress: Callable[[Progress], bool | None] | None = None,
 ) -> Plan:
     """Choose an offset for every buffer, and prove the result safe.
 
@@ -26,17 +31,37 @@ def plan(
         planner: "auto", "greedy", one of onert's "bump", "first_fit" and "wic", a plugin's name,
             or a function from a Problem and a Budget to offsets.
         capacity: Stop at the first plan of at most this many bytes.
-        time_limit: The seconds that a search may take.
+        time_limit: The seconds that a search may take. Without it the search counts steps, and
+            gives the same plan on every machine.
+        progress: Called often during a search. Return True to stop with the best plan so far.
 
     Raises:
         CapacityError: If no plan within `capacity` was found.
     """
-    if not isinstance(problem, Problem):
-        raise InvalidInputError(
-            f"plan takes a Problem, not {problem!r}. For a file, use read_trace."
-        )
-    budget = Budget(capacity=capacity, time_limit=time_limit)
+    _check_problem(problem)
+    budget = Budget(capacity=capacity, time_limit=time_limit, progress=progress)
     return solve(problem, budget, *resolve_planner(planner))
+
+
+def plan_pools(
+    problem: Problem,
+    capacities: Sequence[int | None],
+    *,
+    planner: str | Planner = "auto",
+    time_limit: float | None = None,
+    progress: Callable[[Progress], bool | None] | None = None,
+) -> PooledPlan:
+    """Spread the buffers over several memories, filling them in order.
+
+    The last capacity may be None, for no limit. Pinned buffers go in the first pool. The options
+    are those of `plan`.
+
+    Raises:
+        CapacityError: If no way to fit the pools was found.
+    """
+    _check_problem(problem)
+    budget = Budget(time_limit=time_limit, progress=progress)
+    return solve_pools(problem, capacities, budget, *resolve_planner(planner))
 
 
 def replay(problem: Problem, offsets: Integers, *, backend: str | Backend = "cpu-numba") -> None:
@@ -50,3 +75,8 @@ def replay(problem: Problem, offsets: Integers, *, backend: str | Backend = "cpu
     """
     device = get_backend(backend) if isinstance(backend, str) else backend
     replay_lifetimes(problem, check_placement(problem, offsets), device)
+
+
+def _check_problem(problem: object) -> None:
+    if not isinstance(problem, Problem):
+        raise InvalidInputError(f"Expected a Problem, not {problem!r}. For a file, use read_trace.")

@@ -14,7 +14,8 @@ PUBLIC = """
 Arena Backend BackendUnavailableError Budget Buffer CapacityError DataType HostArena ITensor
 InvalidInputError Layout OnertBackendError OperandInfo Plan PlanError Problem StateError Tensor
 TensorTypes get_backend hookimpl list_backends load_plan plan read_trace replay save_plan verify
-write_trace Adam AdamStep ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
+write_trace PooledPlan Progress plan_pools
+Adam AdamStep ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
 TensorManager TensorRegistry TensorRegistryTemplate TrainableTensor load_checkpoint save_checkpoint
 """
 

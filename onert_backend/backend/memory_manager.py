@@ -15,6 +15,7 @@ from onert_backend.ir.operand import OperandInfo
 from onert_backend.ir.optimizers import variable_info
 from onert_backend.planning.budget import Budget, Planner
 from onert_backend.planning.plan import Plan
+from onert_backend.planning.pools import split_at
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.solve import solve
 from onert_backend.tensors.arena import Arena
@@ -66,7 +67,7 @@ class MemoryManager:
 
     @property
     def plans(self) -> tuple[Plan, ...]:
-        """The plan of each arena, for the claims so far. Buffers are in claim order."""
+        """The plan of each arena, for the claims so far: several, past `max_allocation`."""
         if self._plans is None:
             self._plans = self._plan(self._claims)
         return self._plans
@@ -189,7 +190,10 @@ class MemoryManager:
             ids=map(repr, claims),
             alignment=ALIGNMENT,
         )
-        return (solve(problem, Budget(), *self._planner),)
+        plan, cap = solve(problem, Budget(), *self._planner), self._backend.max_allocation
+        return (
+            (plan,) if cap is None or plan.size <= cap else split_at(problem, cap, *self._planner)
+        )
 
     def _allocate_buffers(self) -> dict[Index, Buffer]:
         """Allocate the plans, adding each arena to `_arenas`, and return each claim's memory."""

@@ -26,6 +26,11 @@ def parse_size(text: str) -> int:
     return int(Fraction(number) * (1000 if suffix.lower() == "b" else 1024) ** power)
 
 
+def parse_pool(text: str) -> int | None:
+    """Parse a pool's capacity, which may be "unlimited"."""
+    return None if text.lower() == "unlimited" else parse_size(text)
+
+
 def size_option(*names: str, help: str) -> Any:
     """Declare an option of the "Memory" group that takes a size."""
     return typer.Option(

@@ -9,6 +9,7 @@ from onert_backend import api
 from onert_backend.cli import summary
 from onert_backend.cli.output import say, say_fields
 from onert_backend.formats.plans import load_plan
+from onert_backend.planning.pooled import PooledPlan
 
 
 def check(
@@ -23,5 +24,6 @@ def check(
     say(f"{path}: {len(plan.problem):,} buffers, verified: no two live buffers overlap")
     say_fields(summary.describe(plan))
     if backend is not None:
-        api.replay(plan.problem, plan.offsets, backend=backend)
+        for arena in plan.plans if isinstance(plan, PooledPlan) else (plan,):
+            api.replay(arena.problem, arena.offsets, backend=backend)
         say_fields([("Replay", f"passed on {backend}: every buffer kept its bytes for life")])

@@ -2,18 +2,15 @@
 
 import json
 import math
-import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from onert_backend import api
-from onert_backend._values import format_bytes
 from onert_backend.cli import summary
-from onert_backend.cli.arguments import JsonFlag, check_output, size_option
+from onert_backend.cli.arguments import JsonFlag, check_output, parse_pool, size_option
 from onert_backend.cli.output import complain, say, say_fields
-from onert_backend.errors import CapacityError, InvalidInputError
+from onert_backend.cli.target import Target
 from onert_backend.formats.plans import save_plan
 from onert_backend.formats.trace_csv import read_trace
 from onert_backend.planning.problem import Problem, revised
@@ -46,6 +43,14 @@ def plan(
     reserve: Annotated[
         int | None, size_option(help="Set this much of the capacity aside for the runtime.")
     ] = None,
+    pool: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SIZE",
+            help='Add a memory. They are filled in order, and the last may be "unlimited".',
+            rich_help_panel="Memory",
+        ),
+    ] = None,
     alignment: Annotated[
         int | None,
         typer.Option(
@@ -54,22 +59,16 @@ def plan(
     ] = None,
 ) -> None:
     """Plan an arena for a trace, and verify the plan."""
-    check_output(output, source, (".csv", ".json"))
-    if reserve is not None and (capacity is None or reserve > capacity):
-        raise InvalidInputError("--reserve is a part of --capacity: give a capacity as large.")
-    room = None if capacity is None else capacity - (reserve or 0)
+    target = Target(capacity, tuple(map(parse_pool, pool or ())), reserve or 0)
+    check_output(output, source, (".json",) if pool else (".csv", ".json"))
     problem = _aligned(read_trace(source), alignment)
+    outcome = target.plan(problem, planner=planner, time_limit=time_limit)
+    result = outcome.plan
 
-    started = time.perf_counter()
-    try:
-        result = api.plan(problem, planner=planner, capacity=room, time_limit=time_limit)
-        fits, proven = True, True
-    except CapacityError as error:
-        result, fits, proven = error.best, False, error.proven
-    seconds = time.perf_counter() - started
-
-    if output and fits:
+    fields = summary.describe(result) + target.fields(outcome)
+    if output and outcome.fits:
         save_plan(result, output)
+        fields.append(("Written to", str(output)))
     elif output:
         complain(f"The plan does not fit, so {output} was not written.")
 
@@ -80,24 +79,13 @@ def plan(
             "lower_bound": result.lower_bound,
             "optimal": result.optimal,
             "planner": result.planner,
-            "seconds": seconds,
+            "seconds": outcome.seconds,
         }
-        if capacity is not None:
-            facts |= {"capacity": capacity, "reserve": reserve or 0, "fits": fits, "proven": proven}
-        print(json.dumps(facts))
+        print(json.dumps(facts | target.facts(outcome)))
     else:
-        say(f"{source}: {len(problem):,} buffers, planned and verified in {seconds:.2f} s")
-        fields = summary.describe(result)
-        if reserve:
-            fields.append(("Reserved", format_bytes(reserve)))
-        if capacity is not None:
-            fields.append(
-                ("Fits", summary.verdict(result.size + (reserve or 0), capacity, proven=proven))
-            )
-        if output and fits:
-            fields.append(("Written to", str(output)))
+        say(f"{source}: {len(problem):,} buffers, planned and verified in {outcome.seconds:.2f} s")
         say_fields(fields)
-    raise typer.Exit(0 if fits else 1)
+    raise typer.Exit(0 if outcome.fits else 1)
 
 
 def _aligned(problem: Problem, alignment: int | None) -> Problem:

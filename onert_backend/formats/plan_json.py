@@ -9,13 +9,14 @@ import numpy as np
 from onert_backend._files import StrPath, replacing
 from onert_backend.errors import InvalidInputError
 from onert_backend.planning.plan import Bounds, Plan, bounded_plan
+from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
 
 FORMAT = "onert-backend-plan"
 VERSION = 1
 
 
-def write_plan_json(plan: Plan, path: StrPath) -> None:
+def write_plan_json(plan: Plan | PooledPlan, path: StrPath) -> None:
     """Write a plan with its problem, whole or not at all."""
     problem = plan.problem
     document = {
@@ -36,12 +37,14 @@ def write_plan_json(plan: Plan, path: StrPath) -> None:
         },
         "offsets": plan.offsets.tolist(),
     }
+    if isinstance(plan, PooledPlan):
+        document |= {"capacities": plan.capacities, "pools": plan.pools.tolist()}
     fields = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
     with replacing(path) as draft:
         draft.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")
 
 
-def parse_plan_json(data: bytes, path: StrPath) -> Plan:
+def parse_plan_json(data: bytes, path: StrPath) -> Plan | PooledPlan:
     """Parse and verify the bytes of a plan. `path` names it in messages."""
     document = _parse_document(data, path)
     try:
@@ -54,7 +57,7 @@ def parse_plan_json(data: bytes, path: StrPath) -> Plan:
             alignment=stored["alignment"],
             fixed=dict(stored["fixed"]),
         )
-        plan = Plan(problem, document["offsets"], planner=str(document["planner"]))
+        plan = _plan_for(problem, document)
         if document["size"] != plan.size:
             raise ValueError(f"it states a size of {document['size']}, but needs {plan.size}")
         proof_holds = document["optimal"] is True and document["digest"] == _digest(plan)
@@ -62,11 +65,19 @@ def parse_plan_json(data: bytes, path: StrPath) -> Plan:
         raise InvalidInputError(f"{path} is a damaged plan: it lacks {error}.") from None
     except (TypeError, ValueError) as error:
         raise InvalidInputError(f"{path} is a damaged plan: {error}") from None
-    if proof_holds and not plan.optimal:
+    if proof_holds and isinstance(plan, Plan) and not plan.optimal:
         return bounded_plan(
             problem, plan.offsets, plan.planner, Bounds(plan.lower_bound, plan.size)
         )
     return plan
+
+
+def _plan_for(problem: Problem, document: dict[str, Any]) -> Plan | PooledPlan:
+    offsets, planner = document["offsets"], str(document["planner"])
+    if "pools" not in document:
+        return Plan(problem, offsets, planner=planner)
+    capacities = document["capacities"]
+    return PooledPlan(problem, document["pools"], offsets, capacities=capacities, planner=planner)
 
 
 def _parse_document(data: bytes, path: StrPath) -> dict[str, Any]:
@@ -84,7 +95,7 @@ def _parse_document(data: bytes, path: StrPath) -> dict[str, Any]:
     return document
 
 
-def _digest(plan: Plan) -> str:
+def _digest(plan: Plan | PooledPlan) -> str:
     """Tie a claim of optimality, which only a search could check, to its numbers."""
     problem = plan.problem
     pins = np.array(sorted(problem.fixed.items()), np.int64)

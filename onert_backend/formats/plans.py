@@ -7,16 +7,21 @@ from onert_backend.errors import InvalidInputError
 from onert_backend.formats.plan_json import parse_plan_json, write_plan_json
 from onert_backend.formats.trace_csv import parse_plan_csv, write_plan_csv
 from onert_backend.planning.plan import Plan
+from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem, first_difference, revised
 
 
-def save_plan(plan: Plan, path: StrPath) -> None:
+def save_plan(plan: Plan | PooledPlan, path: StrPath) -> None:
     """Write a plan, whole or not at all: as CSV if the name ends in `.csv`, otherwise as JSON."""
-    write = write_plan_csv if Path(path).suffix.lower() == ".csv" else write_plan_json
-    write(plan, path)
+    if Path(path).suffix.lower() != ".csv":
+        write_plan_json(plan, path)
+    elif isinstance(plan, Plan):
+        write_plan_csv(plan, path)
+    else:
+        raise InvalidInputError(f"A CSV cannot hold pools, so save {path} as .json.")
 
 
-def load_plan(path: StrPath, *, problem: Problem | None = None) -> Plan:
+def load_plan(path: StrPath, *, problem: Problem | None = None) -> Plan | PooledPlan:
     """Read and verify a plan in either format, without importing Numba.
 
     Raises:

@@ -12,16 +12,33 @@ from onert_backend.planning.problem import Problem
 
 
 @dataclass(frozen=True, kw_only=True)
+class Progress:
+    """How far a search has come.
+
+    Attributes:
+        size: That of the best plan so far.
+        floor: No plan can be smaller than this.
+        used: The share of the budget that is spent, from 0 to 1.
+    """
+
+    size: int
+    floor: int
+    used: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Budget:
     """When a planner may stop.
 
     Attributes:
         capacity: Any plan of at most this many bytes will do. None asks for the smallest.
         time_limit: The seconds that a search may take. None leaves it to the planner.
+        progress: Called often during a search. If it returns True, the search stops.
     """
 
     capacity: int | None = None
     time_limit: float | None = None
+    progress: Callable[[Progress], bool | None] | None = None
 
     def __post_init__(self) -> None:
         if self.capacity is not None:

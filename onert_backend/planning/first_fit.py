@@ -52,12 +52,26 @@ class Progress(NamedTuple):
     peak: int
 
 
+class Limits(NamedTuple):
+    """When the kernel returns, and where it leaves a buffer out."""
+
+    work: int
+    size: int
+    ceiling: int
+
+
 def first_fit(
-    buffers: Buffers, order: Int64Array, *, max_work: int = INT64_MAX, max_size: int = INT64_MAX
+    buffers: Buffers,
+    order: Int64Array,
+    *,
+    max_work: int = INT64_MAX,
+    max_size: int = INT64_MAX,
+    ceiling: int = INT64_MAX,
 ) -> Int64Array | None:
     """Return offsets, or None as soon as it takes more than `max_work` steps or `max_size` bytes.
 
-    Pinned buffers go first, wherever they are in `order`.
+    Pinned buffers go first, wherever they are in `order`. A buffer that would end above `ceiling`
+    is left out, and its offset is FREE.
     """
     pinned = buffers.pin[order] != FREE
     order = np.concatenate((order[pinned], order[~pinned]))
@@ -74,7 +88,8 @@ def first_fit(
         if progress.placed == len(order):
             return offsets
         pause = min(max_work, progress.work + _SLICE)
-        progress = Progress(*_place(buffers, order, sets, walk, offsets, progress, pause, max_size))
+        limits = Limits(pause, max_size, ceiling)
+        progress = Progress(*_place(buffers, order, sets, walk, offsets, progress, limits))
         if progress.placed < len(order) and progress.work <= pause and progress.peak <= max_size:
             sets = sets._replace(low=_doubled(sets.low), high=_doubled(sets.high))
     return None
@@ -94,18 +109,21 @@ def _place(
     walk: Walk,
     offsets: Int64Array,
     progress: Progress,
-    max_work: int,
-    max_size: int,
+    limits: Limits,
 ) -> tuple[int, int, int, int]:
     """Go on until all are placed, a limit is passed or the pool is full. Return the progress."""
     placed, pool_used, work, peak = progress
-    while placed < len(order) and work <= max_work and peak <= max_size:
+    while placed < len(order) and work <= limits.work and peak <= limits.size:
         buffer = order[placed]
         start, end, size = buffers.start[buffer], buffers.end[buffer], buffers.size[buffer]
         met = _sets_met(sets, walk, start, end)
         offset, steps = buffers.pin[buffer], 0
         if offset == FREE:
             offset, steps = _lowest_gap(sets, walk, met, size, buffers.alignment[buffer])
+        if offset + size > limits.ceiling:
+            offsets[buffer] = FREE
+            placed, work = placed + 1, work + steps
+            continue
 
         joined = _sets_joined(walk, met)
         if pool_used + _growth(sets, walk, joined) > len(sets.low):

@@ -43,8 +43,18 @@ def _greedy(layout: Layout, budget: Budget) -> Packing:
     return Packing(pack_greedily(layout, max(floor, budget.capacity or 0)), floor)
 
 
+def _auto(layout: Layout, budget: Budget) -> Packing:
+    offsets, floor = _greedy(layout, budget)
+    height, wanted = layout.buffers.height(offsets), budget.capacity
+    if height <= floor or (wanted is not None and not floor <= wanted < height):
+        return Packing(offsets, floor)
+    from onert_backend.planning.search import search
+
+    return Packing(*search(layout, offsets, floor, budget))
+
+
 PLANNERS: dict[str, Callable[[Layout, Budget], Packing]] = {
-    "auto": _greedy,
+    "auto": _auto,
     "greedy": _greedy,
     "bump": _bump,
     "first_fit": _first_fit,

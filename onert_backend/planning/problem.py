@@ -192,6 +192,19 @@ def revised(problem: Problem, **changes: Any) -> Problem:
     return Problem(**problem._arguments() | changes)
 
 
+def subproblem(problem: Problem, positions: Int64Array) -> Problem:
+    """Return the problem of some of the buffers, with their ids and pins."""
+    chosen = positions.tolist()
+    return Problem(
+        problem.lower[positions],
+        problem.upper[positions],
+        problem.size[positions],
+        ids=[problem.ids[position] for position in chosen],
+        alignment=problem.alignment[positions],
+        fixed={new: problem._fixed[old] for new, old in enumerate(chosen) if old in problem._fixed},
+    )
+
+
 def first_difference(ours: Problem, theirs: Problem) -> str | None:
     """Say how two problems differ, or return None if they are the same."""
     if len(ours) != len(theirs):

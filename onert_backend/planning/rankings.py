@@ -36,6 +36,11 @@ def by_area(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
     return buffers.size * lifetimes
 
 
+def by_size_and_sections(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """Area in compressed time."""
+    return buffers.size.astype(np.float64) * (buffers.end - buffers.start)
+
+
 def by_birth(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
     """The earliest first, and of those the last to die, as on a stack."""
     return buffers.end - buffers.start * (buffers.sections + 1)

@@ -5,6 +5,7 @@ that live there, and every buffer that lies above one already taken. Nothing tha
 anything taken, so what stays is just uneven ground to pack on.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from onert_backend.planning.sections import FREE, Buffers, Layout
 
 
 class Region(NamedTuple):
-    """Unpinned buffers to pack, over just the sections that they live in."""
+    """Buffers to pack, over just the sections that they live in."""
 
     members: Int64Array  # where each is in the layout or region that this one was taken from
     buffers: Buffers
@@ -31,13 +32,38 @@ class Marks(NamedTuple):
     counts: Int64Array  # a Fenwick tree of the marked ones
 
 
-def unpinned(layout: Layout) -> Region:
-    """Return all the unpinned buffers, on top of the pinned ones."""
+def whole(layout: Layout) -> Region:
+    """Return all the buffers, on level ground."""
     buffers = layout.buffers
     ground = np.zeros(buffers.sections, np.int64)
-    whole = Region(np.arange(len(buffers.size)), buffers, layout.lifetimes, ground)
-    free = buffers.pin == FREE
-    return whole if free.all() else _lift(whole, buffers.pin, free)
+    return Region(np.arange(len(buffers.size)), buffers, layout.lifetimes, ground)
+
+
+def unpinned(layout: Layout) -> Region:
+    """Return the unpinned buffers, on top of the pinned ones."""
+    free = layout.buffers.pin == FREE
+    return whole(layout) if free.all() else _lift(whole(layout), layout.buffers.pin, free)
+
+
+def summit(region: Region, offsets: Int64Array, count: int) -> Region:
+    """Return the `count` buffers that reach highest."""
+    taken = np.zeros(len(offsets), np.bool_)
+    taken[np.argsort(offsets + region.buffers.size, kind="stable")[-count:]] = True
+    return _lift(region, offsets, taken)
+
+
+def parts(region: Region, offsets: Int64Array) -> Iterator[tuple[int, Region]]:
+    """Yield the independent parts of a region with their heights, the highest first."""
+    buffers = region.buffers
+    edges = np.flatnonzero(np.diff(buffers.parts(), prepend=-1, append=-1))
+    heights = np.maximum.reduceat(offsets + buffers.size, edges[:-1])
+    for k in np.argsort(-heights, kind="stable"):
+        members = np.arange(edges[k], edges[k + 1])
+        part = buffers.take(members)
+        first, last = int(part.start[0]), int(part.end.max())
+        part = part._replace(start=part.start - first, end=part.end - first, sections=last - first)
+        ground = region.ground[first:last]
+        yield int(heights[k]), Region(members, part, region.lifetimes[members], ground)
 
 
 def cone(region: Region, offsets: Int64Array, height: int, margin: int) -> Region:

@@ -52,3 +52,14 @@ def test_buffer_is_refused_before_allocation_and_after_deallocation(cpu):
         manager.get_buffer(0)
     with pytest.raises(ob.StateError, match="closed"):
         ob.Tensor(ob.OperandInfo(4, "int8")).set_buffer(stale)
+
+
+@pytest.mark.parametrize("planner", ["auto", "wic", "bump"])
+def test_arena_past_the_cap_of_the_device_is_split(cpu, planner):
+    cpu.max_allocation = 1024
+    manager = replayed(cpu, planner, [("claim", i, 400) for i in range(5)])
+    buffers = [manager.get_buffer(i) for i in range(5)]
+    assert [plan.size for plan in manager.plans] == [800, 800, 400]
+    assert len({(buffer.arena, buffer.offset) for buffer in buffers}) == 5
+    with pytest.raises(ob.CapacityError, match="caps one allocation"):
+        replayed(cpu, planner, [("claim", 0, 1025)])

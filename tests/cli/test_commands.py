@@ -103,3 +103,11 @@ def test_backends_lists_the_cpu(cli):
     listed = json.loads(cli("backends", "--json").out)
     assert {"name": "cpu-numba", "available": True, "reason": None} in listed
     assert "cpu-numba" in cli("backends").out
+
+
+def test_pools_are_planned_written_and_checked(cli, write, tmp_path):
+    options = "--pool", "1KiB", "--pool", "unlimited", "-o", tmp_path / "p.json"
+    assert json.loads(cli("plan", write(TRACE), *options, "--json").out)["sizes"] == [1024, 512]
+    status, out, _ = cli("check", tmp_path / "p.json", "--backend", "cpu-numba")
+    assert (status, "Pool 1" in out) == (0, True)
+    assert cli("plan", write(TRACE), "--pool", "1KiB", "--pool", "511").status == 1

@@ -92,3 +92,10 @@ def test_failed_save_leaves_the_old_file_and_no_other(write, monkeypatch):
     with pytest.raises(ob.InvalidInputError, match="No space left"):
         ob.save_plan(ob.load_plan(SAMPLES / "plan_v1.json"), path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_pooled_version_1_opens_whole_and_is_no_csv(tmp_path):
+    pooled = ob.load_plan(SAMPLES / "pooled_v1.json")
+    assert (pooled.pools.tolist(), pooled.sizes, pooled.capacities) == ([0, 1], (8, 24), (16, None))
+    with pytest.raises(ob.InvalidInputError, match="cannot hold pools"):
+        ob.save_plan(pooled, tmp_path / "p.csv")

@@ -1,0 +1,178 @@
+"""Spreading buffers over several memories.
+
+Each pool in turn takes all that is left, if that fits, or else the buffers that leave the least
+for the next. If the last pool overflows, the pools are laid end to end as one arena with pinned
+walls between them, where the search can find any fit or prove that there is none.
+"""
+
+import itertools
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onert_backend._values import Int64Array, format_bytes
+from onert_backend.errors import CapacityError
+from onert_backend.planning import rankings
+from onert_backend.planning.budget import Budget, Planner
+from onert_backend.planning.plan import Plan
+from onert_backend.planning.pooled import PooledPlan, check_capacities
+from onert_backend.planning.problem import Problem, subproblem
+from onert_backend.planning.sections import FREE, lay_out
+from onert_backend.planning.solve import solve
+
+_RANKINGS = (rankings.by_size, rankings.by_size_and_pressure, rankings.by_area)
+_WORK_PER_BUFFER = 5_000
+
+
+def solve_pools(
+    problem: Problem,
+    capacities: Sequence[int | None],
+    budget: Budget,
+    name: str,
+    outside: Planner | None = None,
+) -> PooledPlan:
+    """Return a verified plan within the capacities, or raise CapacityError."""
+    limits = check_capacities(capacities)
+    pinned_end = max((pin + int(problem.size[i]) for i, pin in problem.fixed.items()), default=0)
+    filler = _Filler(budget, name, outside)
+    if limits[0] is not None and pinned_end > limits[0]:
+        best = filler.fill(problem, (None,))
+        raise CapacityError(
+            f"A pinned buffer ends at {pinned_end}, past the first pool.", best=best
+        )
+
+    best = filler.fill(problem, limits)
+    if limits[-1] is None or best.sizes[-1] <= limits[-1]:
+        return best
+    rooms = [limit or 0 for limit in limits]
+    proven = filler.proven if len(rooms) == 1 else best.lower_bound > sum(rooms)
+    proven |= bool(problem.size.max() > max(rooms))
+    if not proven and len(rooms) > 1 and name == "auto" and outside is None:
+        try:
+            return filler.search_all(problem, rooms)
+        except CapacityError as error:
+            proven = error.proven
+    verdict = "No plan can fit" if proven else "No plan was found that fits"
+    raise CapacityError(
+        f"{verdict} the pools. The last would need {format_bytes(best.sizes[-1])}.",
+        best=best,
+        proven=proven,
+    )
+
+
+def split_at(problem: Problem, cap: int, name: str, outside: Planner | None) -> tuple[Plan, ...]:
+    """Return plans for as many arenas of at most `cap` bytes as it takes. There are no pins."""
+    for i in np.flatnonzero(problem.size > cap)[:1]:
+        raise CapacityError(
+            f"{problem.ids[i]} takes {format_bytes(int(problem.size[i]))}, and the device caps "
+            f"one allocation at {format_bytes(cap)}. Split that tensor."
+        )
+    rounds = _Filler(Budget(), name, outside).rounds(problem, itertools.repeat(cap))
+    return tuple(
+        Plan(subproblem(problem, taken), offsets, planner=name) for taken, offsets in rounds
+    )
+
+
+class _Filler:
+    """Plans pool after pool, under one time limit."""
+
+    def __init__(self, budget: Budget, name: str, outside: Planner | None) -> None:
+        self._budget, self._name, self._outside = budget, name, outside
+        self._started = time.perf_counter()
+        self.proven = False  # that the last buffers planned cannot fit their pool
+
+    def fill(self, problem: Problem, limits: tuple[int | None, ...]) -> PooledPlan:
+        """Return a plan in which only the last pool may overflow. Its capacity is then None."""
+        pools, offsets = np.zeros((2, len(problem)), np.int64)
+        for pool, (taken, placed) in enumerate(self.rounds(problem, limits[:-1], limits[-1])):
+            pools[taken], offsets[taken] = pool, placed
+        last_size = (offsets + problem.size)[pools == len(limits) - 1].max(initial=0)
+        if limits[-1] is not None and last_size > limits[-1]:
+            limits = (*limits[:-1], None)
+        return PooledPlan(problem, pools, offsets, capacities=limits, planner=self._name)
+
+    def rounds(
+        self, problem: Problem, limits: Iterable[int | None], last: int | None = None
+    ) -> Iterator[tuple[Int64Array, Int64Array]]:
+        """Yield each pool's buffers and offsets. The pool after `limits` takes all that is left."""
+        left = np.arange(len(problem))
+        for limit in limits:
+            if not len(left):
+                return
+            offsets = self._choose(self._plan(subproblem(problem, left), limit), limit or 0)
+            yield left[offsets != FREE], offsets[offsets != FREE]
+            left = left[offsets == FREE]
+        yield left, self._plan(subproblem(problem, left), last).offsets
+
+    def search_all(self, problem: Problem, rooms: list[int]) -> PooledPlan:
+        """Plan the pools as one arena, or raise CapacityError."""
+        solid = np.flatnonzero(
+            (problem.size > 0) | np.isin(np.arange(len(problem)), list(problem.fixed))
+        )
+        inner = subproblem(problem, solid)
+        period = math.lcm(*np.unique(problem.alignment).tolist())
+        strides = [room + period - room % period for room in rooms[:-1]]
+        bases = [0, *itertools.accumulate(strides)]
+        walls = {len(inner) + k: bases[k] + rooms[k] for k in range(len(strides))}
+        joined = Problem(
+            np.append(inner.lower, [problem.lower.min()] * len(walls)),
+            np.append(inner.upper, [problem.upper.max()] * len(walls)),
+            np.append(
+                inner.size, [stride - room for stride, room in zip(strides, rooms, strict=False)]
+            ),
+            alignment=np.append(inner.alignment, [1] * len(walls)),
+            fixed={**inner.fixed, **walls},
+        )
+        placed = solve(joined, self._budget_for(bases[-1] + rooms[-1]), "auto").offsets[
+            : len(inner)
+        ]
+        pools, offsets = np.zeros((2, len(problem)), np.int64)
+        pools[solid] = np.searchsorted(bases, placed, side="right") - 1
+        offsets[solid] = placed - np.array(bases)[pools[solid]]
+        return PooledPlan(problem, pools, offsets, capacities=rooms, planner=self._name)
+
+    def _budget_for(self, capacity: int | None) -> Budget:
+        limit = self._budget.time_limit
+        left = limit and max(0, limit - (time.perf_counter() - self._started))
+        return replace(self._budget, capacity=capacity, time_limit=left)
+
+    def _plan(self, problem: Problem, capacity: int | None) -> Plan:
+        """Return a plan that fits, or else the smallest found."""
+        try:
+            return solve(problem, self._budget_for(capacity), self._name, self._outside)
+        except CapacityError as error:
+            self.proven = error.proven
+            return error.best
+
+    def _choose(self, plan: Plan, limit: int) -> Int64Array:
+        """Return offsets within a pool for the buffers that it takes, and FREE for the others."""
+        problem = plan.problem
+        under = np.where(plan.offsets + problem.size <= limit, plan.offsets, FREE)
+        # The other planners promise a way of placing, so their plans are only cut at the limit.
+        if plan.size <= limit or self._outside or self._name not in ("auto", "greedy"):
+            if not (under != FREE).any() and not problem.fixed and problem.size.min() <= limit:
+                under[problem.size.argmin()] = 0
+            return under
+
+        from onert_backend.planning.first_fit import first_fit
+
+        layout = lay_out(problem)
+        buffers, candidates = layout.buffers, [under[layout.positions]]
+        by_size = rankings.best_first(buffers.size)
+        starts = [(buffers._replace(pin=candidates[0]), by_size)]
+        starts += [
+            (buffers, rankings.best_first(rank(buffers, layout.lifetimes))) for rank in _RANKINGS
+        ]
+        for start, order in starts:
+            max_work = _WORK_PER_BUFFER * len(order)
+            if (offsets := first_fit(start, order, max_work=max_work, ceiling=limit)) is not None:
+                candidates.append(offsets)
+
+        def left_over(offsets: Int64Array) -> tuple[int, int]:
+            size = np.where(offsets == FREE, buffers.size, 0)
+            return int(buffers.load(size).max()), int(size.sum())
+
+        return layout.expand(min(candidates, key=left_over))

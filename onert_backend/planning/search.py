@@ -1,0 +1,179 @@
+"""Lowering greedy's plan by search, with no capacity to guess.
+
+The search always works on the highest independent part. It makes many short attempts, since an
+early mistake is cheaper to restart from than to undo. It spreads them over several capacities,
+because a tight one is often solved sooner than a loose one: running out of steps proves nothing.
+"""
+
+import heapq
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from onert_backend._values import Int64Array
+from onert_backend.planning import regions
+from onert_backend.planning.attempts import MAX_BUFFERS, Attempts, is_searchable
+from onert_backend.planning.backtracking import EXHAUSTED, SOLVED
+from onert_backend.planning.budget import Budget, Progress
+from onert_backend.planning.regions import Region
+from onert_backend.planning.sections import Layout
+
+# The default budget, in units of work. A small problem that takes long is rarely worth it.
+_MAX_WORK = 800_000_000
+_MAX_WORK_PER_BUFFER = 4_000_000
+_WORK_PER_SECOND = 200_000_000  # only to judge whether setting up would pass a time limit
+_SPLITTING_WORK_PER_BUFFER = 300
+_SPLITTING_WORK_PER_PART = 15_000
+_SPLITTING_UNTIL = 0.7  # of the budget
+
+# Where to aim, from the lowest capacity still possible (0) to the highest of any use (1).
+_RUNGS = tuple(map(Fraction, ("0", "1/2", "3/4", "7/8", "15/16", "1")))
+
+# How the rungs share the work. Most problems reach their bound, and soon if at all.
+_EARLY_WORK = 80_000_000
+_EARLY_SHARES = (24, 2, 1, 1, 1, 1)
+_LATER_SHARES = (1, 2, 2, 2, 2, 1)
+_FITTING_SHARES = (2, 1, 1, 1, 1, 6)
+_FITTING_UNTIL = 0.9  # of the budget. The rest lowers the plan that the user gets instead.
+
+_CONE_MARGIN = 16
+
+
+def search(
+    layout: Layout, offsets: Int64Array, floor: int, budget: Budget
+) -> tuple[Int64Array, int]:
+    """Return offsets no higher than these, and a size that no plan is proven to go below."""
+    run = _Search(layout, offsets.copy(), floor, budget)
+    run.lower()
+    return run.offsets, run.floor
+
+
+@dataclass
+class _Rung:
+    attempts: int = 0
+    work: float = 0  # divided by its share
+
+
+class _Part:
+    """A region that can be packed by itself.
+
+    An exact one is an independent part of the problem, so what cannot be done for it is a proof.
+    """
+
+    def __init__(self, height: int, region: Region, *, exact: bool) -> None:
+        self.height, self.region, self.exact = height, region, exact
+        self.attempts: Attempts | None = None
+        self.floor = 0
+        self.rungs = [_Rung() for _ in _RUNGS]
+
+    def __lt__(self, other: "_Part") -> bool:
+        return self.height > other.height  # The heap then gives the highest.
+
+
+class _Search:
+    def __init__(self, layout: Layout, offsets: Int64Array, floor: int, budget: Budget) -> None:
+        self.offsets, self.floor = offsets, floor
+        self._layout, self._budget = layout, budget
+        self._size = layout.buffers.height(offsets)
+        self._goal = max(floor, budget.capacity or 0)  # Lowering a part below this gains nothing.
+        self._started, self._work, self._stopped = time.perf_counter(), 0, False
+        self._max_work = min(_MAX_WORK, _MAX_WORK_PER_BUFFER * len(offsets))
+
+    def lower(self) -> None:
+        """Work on the highest part until it is low enough or cannot be, or the budget is spent."""
+        set_up = _SPLITTING_WORK_PER_BUFFER * len(self.offsets)
+        limit = self._budget.time_limit
+        affordable = self._max_work if limit is None else limit * _WORK_PER_SECOND
+        if set_up >= affordable or not self._spend(set_up):
+            return
+        heap = list(self._split(regions.whole(self._layout), exact=True))
+        heapq.heapify(heap)
+        while heap and heap[0].height > self._goal and not self._stopped:
+            part = heapq.heappop(heap)
+            self._size = part.height
+            if not self._work_on(part):
+                return
+            heapq.heappush(heap, part)
+
+    def _split(self, region: Region, *, exact: bool) -> Iterator[_Part]:
+        """Yield searchable parts, whose members count in the layout.
+
+        Of a part that is too large, take the cone of what is too high, or else just its summit.
+        """
+        for height, part in regions.parts(region, self.offsets[region.members]):
+            if height <= self._goal:
+                return
+            if not self._spend(_SPLITTING_WORK_PER_PART) or self._used() > _SPLITTING_UNTIL:
+                self._goal = height  # The parts from here down stay as they are.
+                return
+            part = part._replace(members=region.members[part.members])
+            if is_searchable(part):
+                yield _Part(height, part, exact=exact)
+            else:
+                yield from self._split(self._narrowed(part, cone=exact), exact=False)
+
+    def _narrowed(self, part: Region, *, cone: bool) -> Region:
+        offsets = self.offsets[part.members]
+        if cone:
+            inner = regions.cone(part, offsets, self._goal, _CONE_MARGIN)
+        else:
+            inner = regions.summit(part, offsets, min(MAX_BUFFERS, len(offsets)) // 2)
+            staying = np.delete(offsets + part.buffers.size, inner.members)
+            self._goal = max(self._goal, int(staying.max()))
+        return inner._replace(members=part.members[inner.members])
+
+    def _work_on(self, part: _Part) -> bool:
+        """Make one attempt on a part. Return False if there is nothing more to gain."""
+        if part.attempts is None:
+            part.attempts = Attempts(part.region, self._spend)
+            return self._raise_floor(part, part.attempts.floor)
+
+        capacity = self._budget.capacity
+        if capacity is not None and part.floor <= capacity and self._used() < _FITTING_UNTIL:
+            shares, low, high = _FITTING_SHARES, max(self.floor, part.floor), self._goal
+        else:
+            shares = _EARLY_SHARES if self._work < _EARLY_WORK else _LATER_SHARES
+            low, high = max(self._goal, part.floor), part.height - 1
+        k = min(range(len(_RUNGS)), key=lambda k: part.rungs[k].work)
+        rung, grain = part.rungs[k], part.attempts.grain
+        aim = (low // grain + int(_RUNGS[k] * (high // grain - low // grain))) * grain
+
+        rung.attempts += 1
+        outcome, offsets, work = part.attempts.attempt(aim, _luby(rung.attempts))
+        rung.work += work / shares[k]
+        if outcome == SOLVED:
+            self.offsets[part.region.members] = offsets
+            part.height = part.region.buffers.height(offsets)
+        return self._raise_floor(part, aim + grain if outcome == EXHAUSTED else part.floor)
+
+    def _raise_floor(self, part: _Part, floor: int) -> bool:
+        """Note how low a part cannot go. Return False if that proves the capacity too small."""
+        part.floor = floor
+        self._goal = max(self._goal, floor)
+        if part.exact:
+            self.floor = max(self.floor, floor)
+        return self._budget.capacity is None or self.floor <= self._budget.capacity
+
+    def _used(self) -> float:
+        """Return the share of the budget that is spent."""
+        if self._budget.time_limit is None:
+            return self._work / self._max_work
+        return (time.perf_counter() - self._started) / self._budget.time_limit
+
+    def _spend(self, work: int) -> bool:
+        """Count work, tell the user, and return whether to go on."""
+        self._work += work
+        used, report = min(self._used(), 1), self._budget.progress
+        asked = report and report(Progress(size=self._size, floor=self.floor, used=used))
+        self._stopped |= used == 1 or bool(asked)
+        return not self._stopped
+
+
+def _luby(term: int) -> int:
+    """Return a term, from 1, of the sequence 1 1 2 1 1 2 4 1 1 2 1 1 2 4 8."""
+    while term & (term + 1):
+        term -= (1 << (term.bit_length() - 1)) - 1
+    return (term + 1) // 2
