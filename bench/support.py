@@ -60,7 +60,7 @@ def run_warm(runner, problem, *arguments):
     """Run a planner after a small problem has loaded all its code."""
     runner(generated("short", 12), *arguments)
     if runner is run_ours:
-        runner(generated("short", 2000), *arguments)
+        runner(tiling("PinwheelSource", 129, 0), *arguments)
     return runner(problem, *arguments)
 
 

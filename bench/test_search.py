@@ -22,7 +22,8 @@ def peer():
 def disguised(problem, rng, factor):
     """Shuffle the rows, mirror time and multiply the sizes."""
     order = rng.permutation(len(problem))
-    return ob.Problem(-problem.upper[order], -problem.lower[order], factor * problem.size[order])
+    lower, upper = problem.upper.max() - problem.upper, problem.upper.max() - problem.lower
+    return ob.Problem(lower[order], upper[order], factor * problem.size[order])
 
 
 def challenge(problems, factor, peer):

@@ -39,6 +39,13 @@ def is_searchable(region: Region) -> bool:
     return len(buffers.size) <= MAX_BUFFERS and (buffers.end - buffers.start).sum() <= _MAX_INDEX
 
 
+def set_up_work(region: Region) -> int:
+    """Return the work that it takes to make a region's Attempts."""
+    return _SET_UP_WORK + _SET_UP_WORK_PER_ENTRY * int(
+        (region.buffers.end - region.buffers.start).sum()
+    )
+
+
 class Attempts:
     """Searches one region again and again, each time in another order.
 
@@ -66,7 +73,6 @@ class Attempts:
         if (grain % buffers.alignment).any():
             grain = np.gcd.reduce(buffers.alignment[buffers.alignment > 1], initial=grain)
         self.grain = int(grain)
-        spend(_SET_UP_WORK + _SET_UP_WORK_PER_ENTRY * len(index.live))
 
     def attempt(self, capacity: int, length: int) -> tuple[int, Int64Array, int]:
         """Search for `length` units of steps, within a capacity of at least `floor`.

@@ -15,7 +15,7 @@ import numpy as np
 
 from onert_backend._values import Int64Array
 from onert_backend.planning import regions
-from onert_backend.planning.attempts import MAX_BUFFERS, Attempts, is_searchable
+from onert_backend.planning.attempts import MAX_BUFFERS, Attempts, is_searchable, set_up_work
 from onert_backend.planning.backtracking import EXHAUSTED, SOLVED
 from onert_backend.planning.budget import Budget, Progress
 from onert_backend.planning.regions import Region
@@ -84,10 +84,7 @@ class _Search:
 
     def lower(self) -> None:
         """Work on the highest part until it is low enough or cannot be, or the budget is spent."""
-        set_up = _SPLITTING_WORK_PER_BUFFER * len(self.offsets)
-        limit = self._budget.time_limit
-        affordable = self._max_work if limit is None else limit * _WORK_PER_SECOND
-        if set_up >= affordable or not self._spend(set_up):
+        if not self._prepay(_SPLITTING_WORK_PER_BUFFER * len(self.offsets)):
             return
         heap = list(self._split(regions.whole(self._layout), exact=True))
         heapq.heapify(heap)
@@ -128,6 +125,8 @@ class _Search:
     def _work_on(self, part: _Part) -> bool:
         """Make one attempt on a part. Return False if there is nothing more to gain."""
         if part.attempts is None:
+            if not self._prepay(set_up_work(part.region)):
+                return False
             part.attempts = Attempts(part.region, self._spend)
             return self._raise_floor(part, part.attempts.floor)
 
@@ -162,6 +161,12 @@ class _Search:
         if self._budget.time_limit is None:
             return self._work / self._max_work
         return (time.perf_counter() - self._started) / self._budget.time_limit
+
+    def _prepay(self, work: int) -> bool:
+        """Spend work that cannot be paused, unless it would pass the budget."""
+        limit = self._budget.time_limit
+        whole = self._max_work if limit is None else limit * _WORK_PER_SECOND
+        return work < whole and work / whole + self._used() < 1 and self._spend(work)
 
     def _spend(self, work: int) -> bool:
         """Count work, tell the user, and return whether to go on."""
