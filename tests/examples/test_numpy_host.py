@@ -1,0 +1,209 @@
+import json
+from dataclasses import replace
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import onert_backend as ob
+from examples.numpy_host import Host
+from examples.numpy_host.__main__ import main
+from examples.numpy_host.operators import OPERATORS
+from tests.support import run_python
+
+LEVERS = [
+    {},
+    {"in_place": True},
+    {"reorder": True},
+    {"in_place": True, "reorder": True},
+    {"keep_inputs": True},
+]
+TRAINING = {"optimizer": ob.Adam(), "batch": 2}
+
+ONERT_LOSSES = """
+import json, os, sys
+import numpy as np
+from onert.experimental import train
+
+os.chdir(sys.argv[2])
+images, labels = np.load("images.npy"), np.load("labels.npy")
+session = train.session(sys.argv[1])
+session.compile(train.optimizer.Adam(), train.losses.CategoricalCrossentropy(), [], len(images[0]))
+print(json.dumps([session.train_step([x], [y])["loss"][0] for x, y in zip(images, labels)]))
+"""
+
+
+@pytest.fixture(params=["resnet", "vww"])
+def model(request, shared):
+    return shared / "models" / f"mlperf_{request.param}_f32.tflite"
+
+
+@pytest.fixture
+def resnet(shared):
+    return shared / "models" / "mlperf_resnet_f32.tflite"
+
+
+def batches(host, count):
+    rng, (batch, classes) = np.random.default_rng(0), host.output.shape
+    images = rng.random((count, *host.input.shape), np.float32)
+    return images, np.eye(classes, dtype=np.float32)[rng.integers(classes, size=(count, batch))]
+
+
+def bits(model, **options):
+    """The outputs and losses of two runs, and then the weights and their optimizer variables."""
+    with Host(model, **options) as host:
+        results = [
+            host.run(images, labels if host.weights else None)
+            for images, labels in zip(*batches(host, 2), strict=True)
+        ]
+        held = {k: (weight, *weight.opt_vars) for k, weight in host.weights.items()}
+        return (
+            [(output.tobytes(), loss) for output, loss in results],
+            {k: [tensor.read().tobytes() for tensor in tensors] for k, tensors in held.items()},
+        )
+
+
+@cache
+def bits_without_reuse(model, **options):
+    runs, weights = bits(model, planner="bump", **options)
+    assert all(np.isfinite(np.frombuffer(output, np.float32)).all() for output, _ in runs)
+    return runs, weights
+
+
+@pytest.mark.parametrize("levers", LEVERS, ids=lambda levers: "+".join(levers) or "plain")
+@pytest.mark.parametrize("mode", [{}, TRAINING], ids=["inference", "training"])
+def test_reuse_changes_no_bit(model, mode, levers):
+    assert bits(model, poison=True, **mode, **levers) == bits_without_reuse(model, **mode)
+
+
+@pytest.mark.parametrize(("optimizer", "layers"), [(ob.Adam(), 2), (ob.SGD(), 4)])
+def test_reuse_changes_no_bit_when_only_the_last_layers_train(model, optimizer, layers):
+    mode = {"optimizer": optimizer, "batch": 2, "train_last": layers}
+    runs, weights = bits_without_reuse(model, **mode)
+    assert len(weights) == 2 * layers
+    for levers in ({}, {"in_place": True, "reorder": True}):
+        assert bits(model, poison=True, **mode, **levers) == (runs, weights)
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_input_outlasts_a_run_only_if_it_is_kept(resnet, keep):
+    with Host(resnet, poison=True, keep_inputs=keep, **TRAINING) as host:
+        [images], [labels] = batches(host, 1)
+        host.run(images, labels)
+        assert np.array_equal(host.input.read(), images) == keep
+
+
+def end_a_life_early(plan, step):
+    """Free a step's first input just before its last use."""
+    upper = plan.problem.upper.copy()
+    upper[plan.tensors[step.reads[0]].buffer] -= 1
+    plan.problem = SimpleNamespace(lower=plan.problem.lower, upper=upper, size=plan.problem.size)
+
+
+def put_an_output_on_its_input(plan, step):
+    source, target = step.reads[0], step.writes[0]
+    plan.tensors[target] = replace(plan.tensors[target], offset=plan.tensors[source].offset)
+
+
+@pytest.mark.parametrize("damage", [end_a_life_early, put_an_output_on_its_input])
+@pytest.mark.parametrize("mode", [{}, TRAINING], ids=["inference", "training"])
+def test_broken_plan_changes_the_bits(resnet, monkeypatch, mode, damage):
+    expected, sound = bits_without_reuse(resnet, **mode), Host(resnet, planner="bump", **mode).plan
+    # A ModelPlan would refuse the damage, so a stand-in carries it.
+    plan = SimpleNamespace(
+        **{name: getattr(sound, name) for name in ("problem", "offsets", "size", "steps")},
+        tensors=list(sound.tensors),
+    )
+    monkeypatch.setattr(ob, "plan_model", lambda *_, **__: plan)
+    poison = damage is end_a_life_early  # An overlap must show without it.
+    assert bits(resnet, poison=poison, **mode) == expected
+    damage(plan, [step for step in plan.steps if step.operation == 2 and "CONV" in step.label][-1])
+    assert bits(resnet, poison=poison, **mode) != expected
+
+
+def test_inference_agrees_with_tflite_micro(model):
+    runtime = pytest.importorskip("tflite_micro").runtime
+    interpreter = runtime.Interpreter.from_file(str(model), arena_size=1 << 21)
+    with Host(model, poison=True, in_place=True, reorder=True) as host:
+        for image in batches(host, 2)[0]:
+            interpreter.set_input(image, 0)
+            interpreter.invoke()
+            np.testing.assert_allclose(host.run(image).output, interpreter.get_output(0), rtol=1e-4)
+
+
+def test_batch_of_32_trains_in_its_budget_with_the_losses_of_onert(model, tmp_path):
+    pytest.importorskip("onert")
+    with Host(model, poison=True, optimizer=ob.Adam(), batch=32) as host:
+        assert host.plan.size <= (16_100_000 if "resnet" in model.name else 36_700_000)
+        images, labels = batches(host, 3)
+        losses = [host.run(x, y).loss for x, y in zip(images, labels, strict=True)]
+    np.save(tmp_path / "images.npy", images)
+    np.save(tmp_path / "labels.npy", labels)
+    expected = json.loads(run_python(ONERT_LOSSES, model.resolve(), tmp_path).splitlines()[-1])
+    assert losses[0] == pytest.approx(expected[0], rel=1e-5)
+    assert losses[1:] == pytest.approx(expected[1:], rel=1e-3)
+
+
+def test_reuse_changes_no_bit_at_a_batch_of_32(resnet):
+    mode = {"optimizer": ob.Adam(), "batch": 32}
+    assert bits(resnet, poison=True, **mode) == bits_without_reuse(resnet, **mode)
+
+
+WINDOW = {"stride_h": 2, "stride_w": 1, "dilation_w": 2, "activation": "RELU6"}
+POOL = {"stride_h": 2, "stride_w": 2, "filter_h": 3, "filter_w": 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shapes", "output"),
+    [
+        ("CONV_2D", WINDOW, [(2, 5, 4, 2), (3, 3, 2, 2), (3,)], (2, 3, 4, 3)),
+        ("DEPTHWISE_CONV_2D", WINDOW, [(2, 5, 4, 2), (1, 3, 2, 4)], (2, 3, 4, 4)),
+        ("FULLY_CONNECTED", {"activation": "RELU"}, [(2, 2, 3), (4, 6), (4,)], (2, 4)),
+        ("AVERAGE_POOL_2D", POOL, [(2, 5, 3, 2)], (2, 3, 2, 2)),
+        ("ADD", {}, [(2, 3, 4), (3, 1)], (2, 3, 4)),
+        ("SOFTMAX", {"beta": 0.5}, [(2, 5)], (2, 5)),
+    ],
+)
+def test_derivatives_agree_with_finite_differences(name, options, shapes, output):
+    rng, operator = np.random.default_rng(0), OPERATORS[name](options, shapes, output)
+    inputs, dy = [rng.normal(0, 2, shape) for shape in shapes], rng.normal(size=output)
+
+    def forward(values):
+        y = np.full(output, np.nan)
+        operator.forward(y, *values)
+        return y
+
+    derivatives = [np.full(shape, np.nan) for shape in shapes]
+    operator.backward(forward(inputs), dy.copy(), inputs, derivatives)
+    for k, derivative in enumerate(derivatives):
+        nudge = rng.normal(0, 1e-7, derivative.shape)
+        change = forward([*inputs[:k], inputs[k] + nudge, *inputs[k + 1 :]]) - forward(inputs)
+        assert (change * dy).sum() == pytest.approx((derivative * nudge).sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("mnist_lstm_int8", "lacks UNIDIRECTIONAL_SEQUENCE_LSTM"), ("mlperf_resnet_int8", "float32")],
+)
+def test_model_that_the_host_cannot_run_is_refused(shared, name, message):
+    with pytest.raises(ob.InvalidInputError, match=message):
+        Host(shared / "models" / f"{name}.tflite")
+
+
+def test_command_line_fine_tunes_in_a_budget(resnet, monkeypatch, capsys):
+    options = ["--capacity", "1000000", "--train-last", "2", "--steps", "3"]
+    monkeypatch.setattr("sys.argv", ["numpy_host", str(resnet), *options])
+    main()
+    verdict, _, *steps = capsys.readouterr().out.splitlines()
+    assert 800_000 < int(verdict.split()[-2].replace(",", "")) <= 1_000_000
+    first, second, third = (float(line.split()[-1]) for line in steps)
+    assert first > second > third
+
+
+def test_command_line_says_what_to_do_if_nothing_fits(resnet, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["numpy_host", str(resnet), "--capacity", "1000"])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    assert stop.value.code == 1
+    assert "Raise --capacity" in capsys.readouterr().err
