@@ -6,7 +6,7 @@ PYTHON ?= python3
 demo: .venv-demo/ready
 	mkdir -p build
 	.venv-demo/bin/python examples/make_trace.py build/unet.csv
-	.venv-demo/bin/onert-backend plan build/unet.csv -o build/plan.json
+	.venv-demo/bin/onert-backend plan build/unet.csv -o build/plan.json --html build/report.html
 	.venv-demo/bin/onert-backend check build/plan.json --backend cpu-numba
 
 test: .venv/ready

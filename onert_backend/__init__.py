@@ -3,7 +3,7 @@
 The names in `__all__` are the public API. Importing them loads neither Numba nor a plugin.
 """
 
-from onert_backend.api import plan, plan_pools, replay
+from onert_backend.api import plan, plan_model, plan_pools, replay
 from onert_backend.backend.discovery import get_backend, list_backends
 from onert_backend.backend.hooks import hookimpl
 from onert_backend.backend.interface import Backend, TensorTypes
@@ -16,12 +16,15 @@ from onert_backend.errors import (
     PlanError,
     StateError,
 )
+from onert_backend.formats.models import load_model
 from onert_backend.formats.plans import load_plan, save_plan
 from onert_backend.formats.trace_csv import read_trace, write_trace
 from onert_backend.ir.data_type import DataType, Layout
+from onert_backend.ir.graph import Graph, Operand, Operation, Role, Subgraph
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.operand import OperandInfo, Quantization
 from onert_backend.ir.optimizers import SGD, Adam, AdamStep
+from onert_backend.lifetimes.model_plan import ModelPlan, PlacedTensor, Step
 from onert_backend.planning.budget import Budget, Progress
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
@@ -48,21 +51,29 @@ __all__ = [
     "Buffer",
     "CapacityError",
     "DataType",
+    "Graph",
     "HostArena",
     "ITensor",
     "ITrainableTensor",
     "InvalidInputError",
     "Layout",
     "MemoryManager",
+    "ModelPlan",
     "OnertBackendError",
+    "Operand",
     "OperandInfo",
+    "Operation",
+    "PlacedTensor",
     "Plan",
     "PlanError",
     "PooledPlan",
     "Problem",
     "Progress",
     "Quantization",
+    "Role",
     "StateError",
+    "Step",
+    "Subgraph",
     "Tensor",
     "TensorBuilder",
     "TensorKind",
@@ -75,8 +86,10 @@ __all__ = [
     "hookimpl",
     "list_backends",
     "load_checkpoint",
+    "load_model",
     "load_plan",
     "plan",
+    "plan_model",
     "plan_pools",
     "read_trace",
     "replay",

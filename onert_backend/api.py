@@ -1,12 +1,21 @@
 """The verbs. They turn names into planners and backends."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from onert_backend._values import Integers
 from onert_backend.backend.discovery import get_backend, resolve_planner
 from onert_backend.backend.interface import Backend
 from onert_backend.backend.replay import replay_lifetimes
 from onert_backend.errors import InvalidInputError
+from onert_backend.ir.graph import Graph
+from onert_backend.ir.optimizers import Optimizer
+from onert_backend.lifetimes.model_plan import ModelPlan
+from onert_backend.lifetimes.model_problem import (
+    MODEL_ALIGNMENT,
+    ModelOptions,
+    place_model,
+)
 from onert_backend.planning.budget import Budget, Planner, Progress
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
@@ -62,6 +71,54 @@ def plan_pools(
     _check_problem(problem)
     budget = Budget(time_limit=time_limit, progress=progress)
     return solve_pools(problem, capacities, budget, *resolve_planner(planner))
+
+
+def plan_model(
+    graph: Graph,
+    *,
+    in_place: bool = False,
+    reorder: bool = False,
+    keep_inputs: bool = False,
+    external_io: bool = False,
+    optimizer: Optimizer | None = None,
+    batch: int | None = None,
+    train_last: int | None = None,
+    alignment: int = MODEL_ALIGNMENT,
+    planner: str | Planner = "auto",
+    capacity: int | None = None,
+    time_limit: float | None = None,
+) -> ModelPlan:
+    """Plan a model's inference or, given an optimizer, a training step.
+
+    By default the plan holds for the file's own order with no aliasing, in any runtime.
+
+    Args:
+        graph: From `load_model`.
+        in_place: Let views and elementwise operators share their input's memory.
+        reorder: Run the operators in another order, if that lowers the peak.
+        keep_inputs: Do not reuse the inputs' memory.
+        external_io: Leave the inputs and outputs out of the arena.
+        optimizer: Plan for training with it.
+        batch: In training with a `capacity`, the default is the largest that fits.
+        train_last: Train only this many layers with weights, counted from the end.
+        alignment: What offsets and sizes are multiples of.
+        planner, capacity, time_limit: As for `plan`.
+
+    Raises:
+        CapacityError: If it does not fit. Its `best` is a ModelPlan.
+    """
+    options = ModelOptions(
+        in_place=in_place,
+        reorder=reorder,
+        keep_inputs=keep_inputs,
+        external_io=external_io,
+        optimizer=optimizer,
+        batch=batch,
+        train_last=train_last,
+        alignment=alignment,
+    )
+    place = partial(plan, planner=planner, capacity=capacity, time_limit=time_limit)
+    return place_model(graph, options, place, fill_capacity=capacity is not None)
 
 
 def replay(problem: Problem, offsets: Integers, *, backend: str | Backend = "cpu-numba") -> None:

@@ -15,6 +15,7 @@ Arena Backend BackendUnavailableError Budget Buffer CapacityError DataType HostA
 InvalidInputError Layout OnertBackendError OperandInfo Plan PlanError Problem StateError Tensor
 TensorTypes get_backend hookimpl list_backends load_plan plan read_trace replay save_plan verify
 write_trace PooledPlan Progress plan_pools
+Graph ModelPlan Operand Operation PlacedTensor Role Step Subgraph load_model plan_model
 Adam AdamStep ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
 TensorManager TensorRegistry TensorRegistryTemplate TrainableTensor load_checkpoint save_checkpoint
 """

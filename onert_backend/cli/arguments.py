@@ -11,9 +11,10 @@ from onert_backend.errors import InvalidInputError
 
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) ?(?:([kmgt])(ib|b)?|b)?", re.IGNORECASE)
 
-JsonFlag = Annotated[
-    bool, typer.Option("--json", help="Print JSON in place of text.", rich_help_panel="Output")
-]
+
+def option(group: str, help: str, *names: str, **settings: Any) -> Any:
+    """Declare an option in one of the groups of `--help`."""
+    return typer.Option(*names, help=help, rich_help_panel=group, **settings)
 
 
 def parse_size(text: str) -> int:
@@ -31,11 +32,26 @@ def parse_pool(text: str) -> int | None:
     return None if text.lower() == "unlimited" else parse_size(text)
 
 
-def size_option(*names: str, help: str) -> Any:
-    """Declare an option of the "Memory" group that takes a size."""
-    return typer.Option(
-        *names, parser=parse_size, metavar="SIZE", help=help, rich_help_panel="Memory"
-    )
+def parse_dims(texts: list[str]) -> dict[str, int]:
+    """Parse NAME=N pairs."""
+    pairs = [text.rpartition("=") for text in texts]
+    for name, _, size in pairs:
+        if not (name and re.fullmatch(r"\d{1,18}", size)):
+            raise InvalidInputError(f'--dim takes NAME=N, as in batch=1, not "{name}={size}".')
+    return {name: int(size) for name, _, size in pairs}
+
+
+_AS_SIZE: dict[str, Any] = {"parser": parse_size, "metavar": "SIZE"}
+
+JsonFlag = Annotated[bool, option("Output", "Print JSON in place of text.", "--json")]
+Html = Annotated[Path | None, option("Output", "Write a report, fit or not.", metavar="REPORT")]
+Capacity = Annotated[
+    int | None, option("Memory", "What must be enough, such as 256KiB.", **_AS_SIZE)
+]
+Reserve = Annotated[
+    int | None, option("Memory", "Set this much aside for the runtime.", **_AS_SIZE)
+]
+KeepInputs = Annotated[bool, option("Models", "Do not reuse the inputs' memory.", "--keep-inputs")]
 
 
 def check_output(output: Path | None, source: Path, suffixes: tuple[str, ...]) -> None:

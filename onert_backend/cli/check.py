@@ -9,6 +9,7 @@ from onert_backend import api
 from onert_backend.cli import summary
 from onert_backend.cli.output import say, say_fields
 from onert_backend.formats.plans import load_plan
+from onert_backend.lifetimes.model_plan import arena_plan
 from onert_backend.planning.pooled import PooledPlan
 
 
@@ -24,6 +25,7 @@ def check(
     say(f"{path}: {len(plan.problem):,} buffers, verified: no two live buffers overlap")
     say_fields(summary.describe(plan))
     if backend is not None:
-        for arena in plan.plans if isinstance(plan, PooledPlan) else (plan,):
+        whole = arena_plan(plan)
+        for arena in whole.plans if isinstance(whole, PooledPlan) else (whole,):
             api.replay(arena.problem, arena.offsets, backend=backend)
         say_fields([("Replay", f"passed on {backend}: every buffer kept its bytes for life")])

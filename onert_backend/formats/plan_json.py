@@ -8,6 +8,8 @@ import numpy as np
 
 from onert_backend._files import StrPath, replacing
 from onert_backend.errors import InvalidInputError
+from onert_backend.ir.kinds import TensorKind
+from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan, PlacedTensor, Step, arena_plan
 from onert_backend.planning.plan import Bounds, Plan, bounded_plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
@@ -16,9 +18,9 @@ FORMAT = "onert-backend-plan"
 VERSION = 1
 
 
-def write_plan_json(plan: Plan | PooledPlan, path: StrPath) -> None:
+def write_plan_json(whole: AnyPlan, path: StrPath) -> None:
     """Write a plan with its problem, whole or not at all."""
-    problem = plan.problem
+    plan, problem = arena_plan(whole), whole.problem
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -39,12 +41,16 @@ def write_plan_json(plan: Plan | PooledPlan, path: StrPath) -> None:
     }
     if isinstance(plan, PooledPlan):
         document |= {"capacities": plan.capacities, "pools": plan.pools.tolist()}
-    fields = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
+    if isinstance(whole, ModelPlan):
+        document["model"] = {name: value for name, value in vars(whole).items() if name != "plan"}
+    fields = (
+        f" {json.dumps(key)}: {json.dumps(value, default=vars)}" for key, value in document.items()
+    )
     with replacing(path) as draft:
         draft.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")
 
 
-def parse_plan_json(data: bytes, path: StrPath) -> Plan | PooledPlan:
+def parse_plan_json(data: bytes, path: StrPath) -> AnyPlan:
     """Parse and verify the bytes of a plan. `path` names it in messages."""
     document = _parse_document(data, path)
     try:
@@ -61,15 +67,31 @@ def parse_plan_json(data: bytes, path: StrPath) -> Plan | PooledPlan:
         if document["size"] != plan.size:
             raise ValueError(f"it states a size of {document['size']}, but needs {plan.size}")
         proof_holds = document["optimal"] is True and document["digest"] == _digest(plan)
+        if proof_holds and isinstance(plan, Plan) and not plan.optimal:
+            bounds = Bounds(plan.lower_bound, plan.size)
+            plan = bounded_plan(problem, plan.offsets, plan.planner, bounds)
+        return _model_plan(plan, document["model"]) if "model" in document else plan
     except KeyError as error:
         raise InvalidInputError(f"{path} is a damaged plan: it lacks {error}.") from None
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, IndexError) as error:
         raise InvalidInputError(f"{path} is a damaged plan: {error}") from None
-    if proof_holds and isinstance(plan, Plan) and not plan.optimal:
-        return bounded_plan(
-            problem, plan.offsets, plan.planner, Bounds(plan.lower_bound, plan.size)
-        )
-    return plan
+
+
+def _model_plan(plan: Plan | PooledPlan, stored: dict[str, Any]) -> ModelPlan:
+    def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: tuple(value) if type(value) is list else value
+            for key, value in dict(fields).items()
+        }
+
+    tensors: Any = (
+        with_tuples(fields) | {"kind": TensorKind(fields["kind"])} for fields in stored["tensors"]
+    )
+    nested: dict[str, Any] = {
+        "tensors": tuple(PlacedTensor(**fields) for fields in tensors),
+        "steps": tuple(Step(**with_tuples(fields)) for fields in stored["steps"]),
+    }
+    return ModelPlan(plan=plan, **with_tuples(stored) | nested)
 
 
 def _plan_for(problem: Problem, document: dict[str, Any]) -> Plan | PooledPlan:

@@ -130,7 +130,8 @@ def _check_text(data: bytes, path: StrPath) -> None:
         at = error.start
     if at >= 0:
         row = data.count(b"\n", 0, at) + 1
-        _refuse(path, row, "this is a binary file, or not UTF-8 text. Save it as CSV UTF-8.")
+        advice = "Save a trace as CSV UTF-8, and name a model .tflite, .circle or .onnx."
+        _refuse(path, row, f"this is a binary file, or not UTF-8 text. {advice}")
 
 
 def _rows(data: bytes, separator: str, path: StrPath) -> Iterator[tuple[int, list[str]]]:

@@ -99,3 +99,18 @@ def test_pooled_version_1_opens_whole_and_is_no_csv(tmp_path):
     assert (pooled.pools.tolist(), pooled.sizes, pooled.capacities) == ([0, 1], (8, 24), (16, None))
     with pytest.raises(ob.InvalidInputError, match="cannot hold pools"):
         ob.save_plan(pooled, tmp_path / "p.csv")
+
+
+def test_model_version_1_opens_whole():
+    plan = ob.load_plan(SAMPLES / "model_v1.json")
+    assert [(t.name, t.shape, t.buffer) for t in plan.tensors] == [
+        ("x", (1, 16), 0),
+        ("a", (1, 16), 1),
+        ("b", (1, 16), 1),
+    ]
+    assert (plan.order, plan.steps[1].reads, plan.size, plan.constant_size) == (
+        (0, 1),
+        (0, None),
+        128,
+        64,
+    )

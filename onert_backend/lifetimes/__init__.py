@@ -1,0 +1,1 @@
+"""A Graph goes in and a Problem comes out, for inference or for training."""

@@ -1,0 +1,38 @@
+"""Which buffers make the peak."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan
+from onert_backend.planning.plan import Plan
+from onert_backend.planning.pooled import PooledPlan
+from onert_backend.planning.sections import lay_out
+
+
+__all__ = ["AnyPlan", "Peak", "find_peak"]
+
+
+class Peak(NamedTuple):
+    """The first moment at which the most bytes are live."""
+
+    time: int
+    moment: str  # that time, in words
+    buffers: list[int]  # the positions of those that are live, the largest first
+
+
+def find_peak(plan: AnyPlan) -> Peak | None:
+    """Return the peak, or None if no buffer takes any room."""
+    problem = plan.problem
+    buffers, positions, *_ = lay_out(problem)
+    if not buffers.sections:
+        return None
+    section = buffers.load(buffers.size).argmax()
+    live = positions[(buffers.start <= section) & (section < buffers.end)]
+    time = int(problem.lower[live].max())
+    moment = f"time {time}"
+    if isinstance(plan, ModelPlan):
+        step = plan.steps[time]
+        operator = "" if step.operation is None else f", operator {step.operation}"
+        moment = f"step {time} ({step.label}{operator})"
+    return Peak(time, moment, live[np.argsort(-problem.size[live], kind="stable")].tolist())
