@@ -32,5 +32,6 @@ clean:
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[test,lint]'
+	$(@D)/bin/pip install --quiet torch==2.13.0
+	$(@D)/bin/pip install --quiet torch==2.13.0 --editable '.[test,lint]'
 	touch $@

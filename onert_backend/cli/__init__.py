@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from onert_backend.cli import backends, check, plan
+from onert_backend.cli import backends, check, optimize, plan
 from onert_backend.cli.output import complain, showing_notices
 from onert_backend.errors import CapacityError, OnertBackendError, PlanError
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(plan.plan)
 app.command()(check.check)
+app.command()(optimize.optimize)
 app.command()(backends.backends)
 
 

@@ -68,4 +68,6 @@ def _read(path: Path, format_name: str, dims: dict[str, int], batch: int | None)
             f"Reading ONNX needs {error.name}. Install onert-backend with the onnx extra: "
             "pip install '.[onnx]'"
         ) from None
-    return read_onnx(path, dims, batch and whole_number(batch, "The batch", minimum=1))
+    return read_onnx(
+        path, dims, None if batch is None else whole_number(batch, "The batch", minimum=1)
+    )

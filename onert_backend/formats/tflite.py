@@ -2,6 +2,8 @@
 
 import math
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from types import ModuleType
@@ -80,8 +82,15 @@ def schema_of(format_name: str) -> Schema:
 
 def parse_flatbuffer(data: Any, format_name: str) -> Graph:
     """Read the bytes of a model. Operands are in the file's order, subgraph after subgraph."""
-    try:
+    with refusing_damage(format_name):
         return _Reader(data, schema_of(format_name)).graph()
+
+
+@contextmanager
+def refusing_damage(format_name: str) -> Iterator[None]:
+    """Explain the errors that the bindings, which check nothing, run into in a damaged file."""
+    try:
+        yield
     except InvalidInputError:
         raise
     except (struct.error, TypeError, ValueError, IndexError, AttributeError, OverflowError):

@@ -43,7 +43,7 @@ class Step:
 
     - "start": nothing; the inputs and, for training, then the labels and then the weights.
     - "forward": the operation's inputs; its outputs.
-    - "body": a step inside a subgraph.
+    - "body": a step inside a subgraph. The two lists say only what must be live.
     - "loss": the outputs, and then their labels; the outputs' derivatives.
     - "backward": the inputs, the outputs, and the outputs' derivatives; a derivative for each
       input. The step may overwrite the outputs' derivatives.

@@ -66,7 +66,7 @@ class ModelProblem:
             [block.first for block in self.blocks],
             [block.last + 1 for block in self.blocks],
             [size + -size % options.alignment for size in sizes],
-            ids=_distinct(self._name(block.members[0]) for block in self.blocks),
+            ids=distinct_ids(self._name(block.members[0]) for block in self.blocks),
             alignment=options.alignment,
         )
 
@@ -207,7 +207,7 @@ def _with_batch(graph: Graph, batch: int | None) -> Graph:
     return replace(graph, operands=tuple(map(scaled, graph.operands)), notes=(*graph.notes, note))
 
 
-def _distinct(names: Iterable[str]) -> list[str]:
+def distinct_ids(names: Iterable[str]) -> list[str]:
     """Make ids of names, which a file may repeat or leave empty."""
     ids: dict[str, None] = {}
     for position, name in enumerate(names):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from onert_backend.ir.kinds import TensorKind
-from onert_backend.lifetimes.model_plan import ModelPlan, PlacedTensor, Step
+from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan, PlacedTensor
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
-from onert_backend.report.peak import AnyPlan
+from onert_backend.report.peak import describe_step
 
 
 class Group(NamedTuple):
@@ -109,11 +109,6 @@ def group_totals(catalog: Catalog, at_peak: Sequence[int]) -> list[GroupTotal]:
         size_at_peak = sum(entry.size for entry in members if entry.position in live)
         totals.append(GroupTotal(group, len(members), size, size_at_peak))
     return totals
-
-
-def describe_step(step: Step) -> str:
-    """Name a step, with the position of its operator in the model."""
-    return step.label if step.operation is None else f"{step.label}, operator {step.operation}"
 
 
 def _describe_tensors(plan: ModelPlan) -> tuple[list[Group], list[list[Occupant]]]:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from onert_backend._values import Int64Array
-from onert_backend.lifetimes.model_plan import ModelPlan
+from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan
 from onert_backend.planning.problem import Problem
-from onert_backend.report.catalog import Catalog, describe_step
-from onert_backend.report.peak import AnyPlan, Peak
+from onert_backend.report.catalog import Catalog
+from onert_backend.report.peak import Peak, describe_step
 
 # With more times than this to a buffer, an axis drawn to scale would be mostly idle.
 _MAX_TIMES_PER_BUFFER = 4

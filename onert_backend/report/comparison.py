@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from onert_backend import api
-from onert_backend.report.peak import AnyPlan
+from onert_backend.lifetimes.model_plan import AnyPlan
 
 # Past this, planning again for a table could take longer than making the plan did.
 MAX_COMPARED_BUFFERS = 100_000

@@ -7,10 +7,11 @@ import jinja2
 
 from onert_backend._files import StrPath, replacing
 from onert_backend._values import format_bytes
+from onert_backend.lifetimes.model_plan import AnyPlan
 from onert_backend.report.catalog import catalog_of, group_totals
 from onert_backend.report.chart import chart_of
 from onert_backend.report.comparison import MAX_COMPARED_BUFFERS, compare_planners
-from onert_backend.report.peak import AnyPlan, find_peak
+from onert_backend.report.peak import find_peak
 
 MAX_PEAK_ROWS = 100
 

@@ -1,16 +1,11 @@
 """Which buffers make the peak."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan
-from onert_backend.planning.plan import Plan
-from onert_backend.planning.pooled import PooledPlan
+from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan, Step
 from onert_backend.planning.sections import lay_out
-
-
-__all__ = ["AnyPlan", "Peak", "find_peak"]
 
 
 class Peak(NamedTuple):
@@ -19,6 +14,11 @@ class Peak(NamedTuple):
     time: int
     moment: str  # that time, in words
     buffers: list[int]  # the positions of those that are live, the largest first
+
+
+def describe_step(step: Step) -> str:
+    """Name a step, with the position of its operator in the model."""
+    return step.label if step.operation is None else f"{step.label}, operator {step.operation}"
 
 
 def find_peak(plan: AnyPlan) -> Peak | None:
@@ -32,7 +32,5 @@ def find_peak(plan: AnyPlan) -> Peak | None:
     time = int(problem.lower[live].max())
     moment = f"time {time}"
     if isinstance(plan, ModelPlan):
-        step = plan.steps[time]
-        operator = "" if step.operation is None else f", operator {step.operation}"
-        moment = f"step {time} ({step.label}{operator})"
+        moment = f"step {time} ({describe_step(plan.steps[time])})"
     return Peak(time, moment, live[np.argsort(-problem.size[live], kind="stable")].tolist())

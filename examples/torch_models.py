@@ -1,0 +1,62 @@
+"""The models that the PyTorch and ExecuTorch figures are measured on, with random weights."""
+
+import torch
+import transformers as hf
+
+VOCABULARY, TOKENS, SIDE, CLASSES = 4000, 128, 224, 10
+NAMES = ("MLP", "ResNet-18", "MobileNetV2", "GPT-2", "BERT")
+BATCHES = {"MLP": 1024, "ResNet-18": 8, "MobileNetV2": 8, "GPT-2": 16, "BERT": 16, "Llama": 16}
+
+_TEXT = {
+    "vocab_size": VOCABULARY,
+    "num_hidden_layers": 4,
+    "hidden_size": 256,
+    "num_attention_heads": 4,
+}
+
+
+class Logits(torch.nn.Module):
+    """Makes a `transformers` model take one tensor and return one."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs):
+        return self.model(inputs).logits
+
+
+def build(name):
+    """Return a model that maps one input to logits."""
+    if name == "MLP":
+        hidden = [
+            torch.nn.Sequential(torch.nn.Linear(1024, 1024), torch.nn.ReLU(), torch.nn.Dropout(0.1))
+            for _ in range(4)
+        ]
+        return torch.nn.Sequential(*hidden, torch.nn.Linear(1024, CLASSES))
+    if name == "ResNet-18":
+        config = hf.ResNetConfig(
+            layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512], num_labels=CLASSES
+        )
+        return Logits(hf.ResNetForImageClassification(config))
+    if name == "MobileNetV2":
+        config = hf.MobileNetV2Config(tf_padding=False, num_labels=CLASSES)
+        return Logits(hf.MobileNetV2ForImageClassification(config))
+    if name == "GPT-2":
+        config = hf.GPT2Config(**_TEXT, use_cache=False, bos_token_id=0, eos_token_id=0)
+        return Logits(hf.GPT2LMHeadModel(config))
+    if name == "BERT":
+        return Logits(hf.BertForMaskedLM(hf.BertConfig(**_TEXT, intermediate_size=1024)))
+    config = hf.LlamaConfig(**_TEXT, intermediate_size=1024, use_cache=False)
+    return Logits(hf.LlamaForCausalLM(config))
+
+
+def batch_for(name, batch=None, side=SIDE):
+    """Return random inputs and labels."""
+    batch = batch or BATCHES[name]
+    if name in ("GPT-2", "BERT", "Llama"):
+        return torch.randint(VOCABULARY, (batch, TOKENS)), torch.randint(
+            VOCABULARY, (batch, TOKENS)
+        )
+    shape = (batch, 1024) if name == "MLP" else (batch, 3, side, side)
+    return torch.randn(shape), torch.randint(CLASSES, (batch,))

@@ -1,0 +1,67 @@
+"""Running a model in the real interpreter, in a child process, to measure it.
+
+The interpreter prints its figures to standard error, and can crash on a model that it does not
+support. So this file is also the child's script, and imports nothing of ours.
+"""
+
+import hashlib
+import importlib.util
+import re
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+_INVOCATIONS = 4
+_TIMEOUT_SECONDS = 300
+
+
+class Measurement(NamedTuple):
+    """What one model did."""
+
+    head: int
+    tail: int
+    digest: str  # of its outputs, on seeded random inputs
+
+
+def is_available() -> bool:
+    """Return whether the `tflite-micro` package is installed."""
+    return importlib.util.find_spec("tflite_micro") is not None
+
+
+def measure(data: bytes, arena_size: int, inputs: int, outputs: int) -> Measurement | None:
+    """Run a model with so many inputs and outputs. Return None if the interpreter cannot."""
+    command = [sys.executable, "-P", __file__, *map(str, (arena_size, inputs, outputs))]
+    try:
+        done = subprocess.run(command, input=data, capture_output=True, timeout=_TIMEOUT_SECONDS)
+    except subprocess.TimeoutExpired:
+        return None
+    sizes = re.findall(rb"Arena allocation (?:head|tail) (\d+) bytes", done.stderr)
+    if done.returncode or len(sizes) != 2:
+        return None
+    return Measurement(int(sizes[0]), int(sizes[1]), done.stdout.split()[-1].decode())
+
+
+def _run(arena_size: int, inputs: int, outputs: int) -> None:
+    from tflite_micro.python.tflite_micro import runtime
+
+    interpreter = runtime.Interpreter.from_bytes(sys.stdin.buffer.read(), arena_size=arena_size)
+    rng, digest = np.random.default_rng(0), hashlib.sha256()
+    for _ in range(_INVOCATIONS):
+        for index in range(inputs):
+            details = interpreter.get_input_details(index)
+            dtype, shape = np.dtype(details["dtype"]), details["shape"]
+            # Wide integers are often indices, and small values keep them in range.
+            bound = 2 ** (8 * dtype.itemsize) if dtype.kind in "iu" and dtype.itemsize <= 2 else 2
+            values = rng.normal(size=shape) if dtype.kind == "f" else rng.integers(0, bound, shape)
+            interpreter.set_input(np.asarray(values).astype(dtype), index)
+        interpreter.invoke()
+        for index in range(outputs):
+            digest.update(interpreter.get_output(index).tobytes())
+    interpreter.print_allocations()
+    print(digest.hexdigest())
+
+
+if __name__ == "__main__":
+    _run(*map(int, sys.argv[1:]))
