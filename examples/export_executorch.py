@@ -28,7 +28,7 @@ def arena_sizes(program):
 if __name__ == "__main__":
     print("model: greedy, ours, ours with in_place")
     for name in ("MobileNetV2", "BERT", "Llama"):
-        edge = edge_program(torch_models.build(name), torch_models.batch_for(name, 1)[0])
+        edge = edge_program(torch_models.backbone(name), torch_models.batch_for(name, 1)[0])
         ours = (
             lower(edge, memory_planning_pass=memory_planning_pass(in_place=i))
             for i in (False, True)

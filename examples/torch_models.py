@@ -5,6 +5,7 @@ import transformers as hf
 
 VOCABULARY, TOKENS, SIDE, CLASSES = 4000, 128, 224, 10
 NAMES = ("MLP", "ResNet-18", "MobileNetV2", "GPT-2", "BERT")
+TEXT_MODELS = ("GPT-2", "BERT", "Llama")
 BATCHES = {"MLP": 1024, "ResNet-18": 8, "MobileNetV2": 8, "GPT-2": 16, "BERT": 16, "Llama": 16}
 
 _TEXT = {
@@ -15,7 +16,7 @@ _TEXT = {
 }
 
 
-class Logits(torch.nn.Module):
+class FirstOutput(torch.nn.Module):
     """Makes a `transformers` model take one tensor and return one."""
 
     def __init__(self, model):
@@ -23,7 +24,7 @@ class Logits(torch.nn.Module):
         self.model = model
 
     def forward(self, inputs):
-        return self.model(inputs).logits
+        return self.model(inputs)[0]
 
 
 def build(name):
@@ -38,23 +39,29 @@ def build(name):
         config = hf.ResNetConfig(
             layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512], num_labels=CLASSES
         )
-        return Logits(hf.ResNetForImageClassification(config))
+        return FirstOutput(hf.ResNetForImageClassification(config))
     if name == "MobileNetV2":
         config = hf.MobileNetV2Config(tf_padding=False, num_labels=CLASSES)
-        return Logits(hf.MobileNetV2ForImageClassification(config))
+        return FirstOutput(hf.MobileNetV2ForImageClassification(config))
     if name == "GPT-2":
         config = hf.GPT2Config(**_TEXT, use_cache=False, bos_token_id=0, eos_token_id=0)
-        return Logits(hf.GPT2LMHeadModel(config))
+        return FirstOutput(hf.GPT2LMHeadModel(config))
     if name == "BERT":
-        return Logits(hf.BertForMaskedLM(hf.BertConfig(**_TEXT, intermediate_size=1024)))
+        return FirstOutput(hf.BertForMaskedLM(hf.BertConfig(**_TEXT, intermediate_size=1024)))
     config = hf.LlamaConfig(**_TEXT, intermediate_size=1024, use_cache=False)
-    return Logits(hf.LlamaForCausalLM(config))
+    return FirstOutput(hf.LlamaForCausalLM(config))
+
+
+def backbone(name):
+    """Return a text model without its output layer, and any other model whole."""
+    model = build(name)
+    return FirstOutput(model.model.base_model) if name in TEXT_MODELS else model
 
 
 def batch_for(name, batch=None, side=SIDE):
     """Return random inputs and labels."""
     batch = batch or BATCHES[name]
-    if name in ("GPT-2", "BERT", "Llama"):
+    if name in TEXT_MODELS:
         return torch.randint(VOCABULARY, (batch, TOKENS)), torch.randint(
             VOCABULARY, (batch, TOKENS)
         )

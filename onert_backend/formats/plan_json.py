@@ -18,8 +18,8 @@ FORMAT = "onert-backend-plan"
 VERSION = 1
 
 
-def write_plan_json(whole: AnyPlan, path: StrPath) -> None:
-    """Write a plan with its problem, whole or not at all."""
+def write_plan_json(whole: AnyPlan, path: StrPath, *, extra: dict[str, Any] | None = None) -> None:
+    """Write a plan with its problem, and any fields of a host's, whole or not at all."""
     plan, problem = arena_plan(whole), whole.problem
     document = {
         "format": FORMAT,
@@ -38,6 +38,7 @@ def write_plan_json(whole: AnyPlan, path: StrPath) -> None:
             "fixed": sorted(problem.fixed.items()),
         },
         "offsets": plan.offsets.tolist(),
+        **(extra or {}),
     }
     if isinstance(plan, PooledPlan):
         document |= {"capacities": plan.capacities, "pools": plan.pools.tolist()}

@@ -50,7 +50,10 @@ def live_peak(program):
 @pytest.mark.parametrize("name", ["MobileNetV2", "BERT", "Llama"])
 def test_real_model_gives_the_same_bits_at_the_lower_bound(name):
     torch.manual_seed(0)
-    model, calls = torch_models.build(name), [torch_models.batch_for(name, 1)[:1] for _ in range(2)]
+    model, calls = (
+        torch_models.backbone(name),
+        [torch_models.batch_for(name, 1)[:1] for _ in range(2)],
+    )
     for norm in (layer for layer in model.modules() if isinstance(layer, torch.nn.BatchNorm2d)):
         norm.momentum = 1  # Real statistics keep the signal from fading to nothing.
     with torch.no_grad():

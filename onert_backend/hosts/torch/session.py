@@ -1,0 +1,99 @@
+"""The Python face of `shim.cpp`."""
+
+import ctypes
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import c_bool, c_int64, c_void_p
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from onert_backend._values import INT64_MAX, Int64Array
+from onert_backend.errors import BackendUnavailableError
+from onert_backend.hosts.torch.build import load_shim
+
+_SIGNATURES = {
+    "shim_open": (c_void_p,),
+    "shim_close": (None, c_void_p),
+    "shim_set_arena": (c_bool, c_void_p, c_int64, c_int64),
+    "shim_begin": (None, c_void_p, c_void_p, c_int64),
+    "shim_active": (c_void_p,),
+    "shim_end": (None, c_void_p, c_void_p, c_void_p),
+    "shim_read_log": (None, c_void_p, c_void_p, c_int64),
+    "shim_trim_heap": (None,),
+    "shim_is_installed": (c_bool,),
+}
+
+
+@cache
+def shim() -> ctypes.CDLL:
+    """Return the library. It is never unloaded."""
+    library = load_shim()
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+class Tally(NamedTuple):
+    """A step's allocations: those served from the arena, and those that missed it."""
+
+    served: int = 0
+    missed: int = 0
+    served_bytes: int = 0
+    missed_bytes: int = 0
+
+
+class Log(NamedTuple):
+    """One step's allocations, in order. Allocation k is made at time k.
+
+    Time counts on through the next step. What is still live has died at INT64_MAX.
+    """
+
+    sizes: Int64Array
+    died: Int64Array
+
+
+class Session:
+    """One wrapper's share of the allocator. Use it from one thread at a time."""
+
+    def __init__(self) -> None:
+        self._shim = shim()
+        self._handle = self._shim.shim_open()
+        if not self._handle:
+            raise BackendUnavailableError(
+                "Another library has replaced PyTorch's CPU allocator. Use only one of the two."
+            )
+        self.close = weakref.finalize(self, self._shim.shim_close, self._handle)
+        self.close.atexit = False  # A daemon thread may still be in a step.
+        self.tally = self._tally_before = Tally()
+
+    def set_arena(self, size: int, *, give_way_after: int) -> bool:
+        """Take a new arena, if there is room. A step that misses so many bytes drops its pages."""
+        return bool(self._shim.shim_set_arena(self._handle, size, give_way_after))
+
+    def trim_heap(self) -> None:
+        """Return the heap's free pages to the system."""
+        self._shim.shim_trim_heap()
+
+    @contextmanager
+    def step(self, table: Int64Array) -> Iterator[None]:
+        """Log this thread's allocations, and serve them by a table of (size, offset) rows."""
+        outer, counts = self._shim.shim_active(), np.zeros(len(Tally._fields), np.int64)
+        try:
+            self._shim.shim_begin(self._handle, table.ctypes.data, len(table))
+            yield
+        finally:
+            self._shim.shim_end(self._handle, outer, counts.ctypes.data)
+            self._tally_before, self.tally = self.tally, Tally(*counts.tolist())
+
+    def logs(self) -> tuple[Log, Log]:
+        """Return the logs of the last two steps."""
+        before, last = (tally.served + tally.missed for tally in (self._tally_before, self.tally))
+        records = np.zeros((before + last, 2), np.int64)
+        self._shim.shim_read_log(self._handle, records.ctypes.data, len(records))
+        sizes, died = records.T
+        earlier = np.where(died[:before] < INT64_MAX - before, died[:before] + before, INT64_MAX)
+        return Log(sizes[:before], earlier), Log(sizes[before:], died[before:])
