@@ -48,7 +48,7 @@ def build(name):
         return FirstOutput(hf.GPT2LMHeadModel(config))
     if name == "BERT":
         return FirstOutput(hf.BertForMaskedLM(hf.BertConfig(**_TEXT, intermediate_size=1024)))
-    config = hf.LlamaConfig(**_TEXT, intermediate_size=1024, use_cache=False)
+    config = hf.LlamaConfig(**_TEXT, intermediate_size=512, use_cache=False)
     return FirstOutput(hf.LlamaForCausalLM(config))
 
 

@@ -1,7 +1,6 @@
 """The verbs. They turn names into planners and backends."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from onert_backend._values import Integers
 from onert_backend.backend.discovery import get_backend, resolve_planner
@@ -16,7 +15,7 @@ from onert_backend.lifetimes.model_problem import (
     ModelOptions,
     place_model,
 )
-from onert_backend.planning.budget import Budget, Planner, Progress
+from onert_backend.planning.budget import Budget, Deadline, Planner, Progress
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.pools import solve_pools
@@ -117,7 +116,11 @@ def plan_model(
         train_last=train_last,
         alignment=alignment,
     )
-    place = partial(plan, planner=planner, capacity=capacity, time_limit=time_limit)
+    deadline = Deadline(time_limit)
+
+    def place(problem: Problem) -> Plan:
+        return plan(problem, planner=planner, capacity=capacity, time_limit=deadline.left())
+
     return place_model(graph, options, place, fill_capacity=capacity is not None)
 
 

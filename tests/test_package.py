@@ -47,7 +47,13 @@ print(tensor.read(), plan.lower_bound > 0, "numba" in sys.modules)
 def test_wheel_runs_with_nowhere_to_cache_and_says_that_it_compiles(tmp_path, write):
     site = tmp_path / "site"
     zipfile.ZipFile(next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path)))).extractall(site)
-    assert (site / "onert_backend/py.typed").exists()
+    for pattern in (
+        "onert_backend/py.typed",
+        "*/hosts/torch/shim.cpp",
+        "*/report/assets/*",
+        "*/cl/*.cl",
+    ):
+        assert list(site.glob(pattern)), pattern
     # A file where each cache folder would go stops even root from writing there.
     for folder in {module.parent for module in site.rglob("*.py")}:
         (folder / "__pycache__").touch()

@@ -60,18 +60,18 @@ def optimize(
         ("Head before", format_bytes(done.head_before)),
         ("Head after", format_bytes(done.head_after)),
     ]
-    if done.tail is not None:
+    if done.tail is not None and done.arena is not None:
         fields.append(("Tail", f"{format_bytes(done.tail)}, measured on this machine"))
-        fields.append(("Whole arena", format_bytes(done.head_after + done.tail)))
+        fields.append(("Whole arena", f"{format_bytes(done.arena)}, the least in which it sets up"))
         if done.changed:
             fields.append(("Outputs", "the same bits as before, in tflite-micro on random inputs"))
     if capacity is not None:
-        counted = ["head", *["tail"] * (done.tail is not None), *["reserve"] * bool(reserve)]
+        counted = ["whole arena" if done.arena else "head", *["reserve"] * bool(reserve)]
         verdict = {True: "yes", False: "no", None: "unknown"}[done.fits]
         basis = f"the {' and the '.join(counted)} against {format_bytes(capacity)}"
         fields.append(("Fits", f"{verdict}, counting {basis}"))
 
-    names = ("changed", "head_before", "head_after", "tail", "fits", "notes")
+    names = ("changed", "head_before", "head_after", "tail", "arena", "fits", "notes")
     change = f"goes from {done.head_before:,} to" if done.changed else "stays at"
     Result(
         plan=done.plan,

@@ -163,7 +163,7 @@ def _result(
         source=source,
         headline=headline,
         fits=outcome.fits if target.is_set else None,
-        room=None if target.pools else target.room,
+        room=target.room and max(target.room, 0),
         fields=[*summary.describe(plan), *levers, *target.fields(outcome)],
         notes=plan.notes if isinstance(plan, ModelPlan) else (),
         facts=facts,

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from onert_backend import api
@@ -12,6 +11,7 @@ from onert_backend.cli.progress import SearchWatcher
 from onert_backend.errors import CapacityError, InvalidInputError
 from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan, arena_plan
 from onert_backend.lifetimes.model_problem import Placer
+from onert_backend.planning.budget import Deadline
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
@@ -47,26 +47,51 @@ class Target:
 
     @property
     def room(self) -> int | None:
-        """What the reserve and the state leave of the capacity or the first pool, if anything."""
-        first = self.pools[0] if self.pools else self.capacity
-        return None if first is None else first - self.reserve - self.state
+        """What the reserve and the state leave of the capacity. It may be less than nothing."""
+        return None if self.capacity is None else self.capacity - self.reserve - self.state
 
-    def attempt(self, job: Callable[[Placer], AnyPlan], **options: Any) -> Outcome:
-        """Run a job that plans for this memory with the options of `api.plan`, showing progress."""
-        started, fits, proven = time.perf_counter(), True, True
+    def attempt(
+        self, job: Callable[[Placer], AnyPlan], planner: str, time_limit: float | None
+    ) -> Outcome:
+        """Run a job that plans for this memory, showing progress."""
+        started, deadline, fits, proven = time.perf_counter(), Deadline(time_limit), True, True
         with SearchWatcher() as watcher:
+            options = {"planner": planner, "progress": watcher}
             try:
-                plan = job(partial(self._place, progress=watcher, **options))
+                plan = job(
+                    lambda problem: self._place(problem, time_limit=deadline.left(), **options)
+                )
             except CapacityError as error:
-                plan, fits, proven = error.best, False, error.proven
+                # With pools, the state could also have gone elsewhere.
+                plan, fits, proven = (
+                    error.best,
+                    False,
+                    error.proven and not (self.pools and self.state),
+                )
         return Outcome(plan, fits, proven, time.perf_counter() - started)
 
     def _place(self, problem: Problem, **options: Any) -> Plan | PooledPlan:
-        if self.room is not None and self.room < 0:
-            raise CapacityError("The state alone does not fit.", best=api.plan(problem, **options))
+        rooms = self._rooms()
+        if rooms is None:
+            unlimited = (
+                api.plan_pools(problem, [None], **options)
+                if self.pools
+                else api.plan(problem, **options)
+            )
+            raise CapacityError("The state alone does not fit.", best=unlimited)
         if self.pools:
-            return api.plan_pools(problem, (self.room, *self.pools[1:]), **options)
-        return api.plan(problem, capacity=self.room, **options)
+            return api.plan_pools(problem, rooms, **options)
+        return api.plan(problem, capacity=rooms[0], **options)
+
+    def _rooms(self) -> list[int | None] | None:
+        """Take the reserve from the first memory, and the state from the first that holds it."""
+        first, *others = self.pools or (self.capacity,)
+        rooms = [first and first - self.reserve, *others]
+        for k, room in enumerate(rooms):
+            if room is None or room >= self.state:
+                rooms[k] = room and room - self.state
+                return rooms
+        return None
 
     @property
     def is_set(self) -> bool:

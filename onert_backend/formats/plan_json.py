@@ -28,7 +28,7 @@ def write_plan_json(whole: AnyPlan, path: StrPath, *, extra: dict[str, Any] | No
         "size": plan.size,
         "lower_bound": plan.lower_bound,
         "optimal": plan.optimal,
-        "digest": _digest(plan),
+        "digest": _digest(plan) if plan.optimal else None,
         "problem": {
             "ids": problem.ids,
             "lower": problem.lower.tolist(),

@@ -132,11 +132,16 @@ class _Reader:
             replace(sub, operations=tuple(self._with_state(op, state) for op in sub.operations))
             for sub in subgraphs
         ]
-        notes = (
-            f"{name} has an unknown dimension, so its stored shape is used."
-            for name in self._dynamic[:3]
+        return Graph(
+            operands=tuple(self._operands), subgraphs=tuple(subgraphs), notes=self._notes()
         )
-        return Graph(operands=tuple(self._operands), subgraphs=tuple(subgraphs), notes=tuple(notes))
+
+    def _notes(self) -> tuple[str, ...]:
+        if not self._dynamic:
+            return ()
+        first, *others = self._dynamic
+        more = f", as do {len(others):,} other tensors" if others else ""
+        return (f'"{first}" has an unknown dimension{more}. The stored shapes are used.',)
 
     def _vector(self, table: Any, field: str) -> list[Any]:
         length = getattr(table, f"{field}Length")()
@@ -178,11 +183,8 @@ class _Reader:
             self._operation(operator, positions(operator, "Inputs"), given(operator, "Outputs"))
             for operator in self._vector(table, "Operators")
         )
-        inputs = given(table, "Inputs")
-        for index in inputs:
-            if -1 in self._vector(tensors[index - base], "ShapeSignature"):
-                self._dynamic.append(f'The input "{self._operands[index].name}"')
-        return Subgraph(operations=operations, inputs=inputs, outputs=given(table, "Outputs"))
+        inputs, outputs = given(table, "Inputs"), given(table, "Outputs")
+        return Subgraph(operations=operations, inputs=inputs, outputs=outputs)
 
     def _operand(self, tensor: Any, position: int) -> Operand:
         name = self._text(tensor.Name()) or f"tensor {position}"
@@ -210,6 +212,8 @@ class _Reader:
                 role=role,
                 data_offset=start,
             )
+        if -1 in self._vector(tensor, "ShapeSignature"):
+            self._dynamic.append(name)
         if data_type not in _BLOCKS:
             raise InvalidInputError(
                 f'"{name}" is of {data_type}, whose size cannot be known beforehand.'

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from onert_backend._values import Int64Array
+from onert_backend._values import Int64Array, whole_number
 from onert_backend.errors import PlanError
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.operand import Shape
@@ -82,7 +82,14 @@ class ModelPlan:
     notes: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        """Check that each tensor lies in its buffer, and is used only while that is live."""
+        """Check the order, and that each tensor lies in its buffer and is used while that lives."""
+        whole_number(self.state_size, "state_size")
+        whole_number(self.constant_size, "constant_size")
+        run = [step.operation for step in self.steps if step.phase == "forward"]
+        listed = set(run)
+        is_permutation = sorted(self.order) == list(range(len(self.order)))
+        if not is_permutation or [k for k in self.order if k in listed] != run:
+            raise PlanError("The order of the operations is not the one that the steps have.")
         columns = self.offsets, self.problem.size, self.problem.lower, self.problem.upper
         offsets, size, lower, upper = (column.tolist() for column in columns)
         for tensor in self.tensors:

@@ -126,8 +126,6 @@ class ModelProblem:
 
 def model_problem(graph: Graph, options: ModelOptions) -> ModelProblem:
     """Return the problem for the file's order or, if asked for and lower, for a better one."""
-    if not isinstance(graph, Graph):
-        raise InvalidInputError(f"Expected a Graph, not {graph!r}. For a file, use load_model.")
     count = len(graph.subgraphs[0].operations)
     best = ModelProblem(graph, options, range(count))
     if options.reorder and count > ordering.MAX_OPERATIONS:
@@ -152,14 +150,16 @@ def place_model(
 
     With `fill_capacity`, training with no batch given takes the largest that fits.
     """
+    if not isinstance(graph, Graph):
+        raise InvalidInputError(f"Expected a Graph, not {graph!r}. For a file, use load_model.")
     find_batch = fill_capacity and options.optimizer is not None and options.batch is None
-    model = model_problem(graph, replace(options, batch=1) if find_batch else options)
+    fits, too_large = _stored_batch(graph) if find_batch else 1, _MAX_BATCH + 1
+    model = model_problem(graph, replace(options, batch=fits) if find_batch else options)
     try:
         plan = place(model.problem)
     except CapacityError as error:
         error.best = model.placed(error.best)
         raise
-    fits, too_large = 1, _MAX_BATCH + 1
     while find_batch and too_large - fits > 1:
         batch = min(2 * fits, (fits + too_large) // 2)
         larger = ModelProblem(graph, replace(options, batch=batch), model.order)
@@ -185,16 +185,31 @@ def _schedule(graph: Graph, options: ModelOptions, order: tuple[int, ...]) -> Sc
     return schedule
 
 
-def _with_batch(graph: Graph, batch: int | None) -> Graph:
-    """Scale every activation from the file's batch, which is the first input's first dimension."""
-    if batch is None:
-        return graph
+def _stored_batch(graph: Graph) -> int:
+    """Return the file's batch: the first dimension that all its inputs have."""
     shapes = (graph.operands[index].shape for index in graph.subgraphs[0].inputs)
-    stored = next((shape[0] for shape in shapes if shape), 0)
-    if not stored:
-        raise InvalidInputError("No input of the model has a batch dimension to set.")
-    if batch == stored:
+    firsts = {shape[0] for shape in shapes if shape}
+    if len(firsts) != 1 or 0 in firsts:
+        raise InvalidInputError(
+            f"There is no one batch to set: the inputs' first dimensions are {sorted(firsts)}. "
+            "Leave the batch out, and set the shapes with --dim or when you export it."
+        )
+    return firsts.pop()
+
+
+def _with_batch(graph: Graph, batch: int | None) -> Graph:
+    """Scale every activation up from the file's batch.
+
+    That overestimates a tensor that does not follow the batch. Scaling down would leave it short.
+    """
+    if batch is None or batch == (stored := _stored_batch(graph)):
         return graph
+    if batch < stored or graph.state_size:
+        limit = "has state of that size" if graph.state_size else "can only be scaled up"
+        raise InvalidInputError(
+            f"The model has a batch of {stored}, its inputs' first dimension, and {limit}. Give "
+            f"that batch, or set the shapes for {batch} with --dim or when you export it."
+        )
 
     def scaled(operand: Operand) -> Operand:
         if operand.role is not Role.ACTIVATION or not operand.shape or not operand.size:

@@ -1,6 +1,7 @@
 """What a planner is asked for, beside its problem."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
@@ -46,6 +47,18 @@ class Budget:
         limit = self.time_limit
         if limit is not None and not (isinstance(limit, Real) and 0 <= limit < math.inf):
             raise InvalidInputError(f"The time limit must be 0 or more seconds, not {limit!r}.")
+
+
+class Deadline:
+    """One time limit for several plans, counted from now."""
+
+    def __init__(self, time_limit: float | None) -> None:
+        self._limit = Budget(time_limit=time_limit).time_limit
+        self._started = time.perf_counter()
+
+    def left(self) -> float | None:
+        """Return the time limit for the next plan."""
+        return self._limit and max(0, self._limit - (time.perf_counter() - self._started))
 
 
 Planner: TypeAlias = Callable[[Problem, Budget], Integers]

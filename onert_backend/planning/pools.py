@@ -7,7 +7,6 @@ walls between them, where the search can find any fit or prove that there is non
 
 import itertools
 import math
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ import numpy as np
 from onert_backend._values import Int64Array, format_bytes
 from onert_backend.errors import CapacityError
 from onert_backend.planning import rankings
-from onert_backend.planning.budget import Budget, Planner
+from onert_backend.planning.budget import Budget, Deadline, Planner
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan, check_capacities
 from onert_backend.planning.problem import Problem, subproblem
@@ -81,7 +80,7 @@ class _Filler:
 
     def __init__(self, budget: Budget, name: str, outside: Planner | None) -> None:
         self._budget, self._name, self._outside = budget, name, outside
-        self._started = time.perf_counter()
+        self._deadline = Deadline(budget.time_limit)
         self.proven = False  # that the last buffers planned cannot fit their pool
 
     def fill(self, problem: Problem, limits: tuple[int | None, ...]) -> PooledPlan:
@@ -135,9 +134,7 @@ class _Filler:
         return PooledPlan(problem, pools, offsets, capacities=rooms, planner=self._name)
 
     def _budget_for(self, capacity: int | None) -> Budget:
-        limit = self._budget.time_limit
-        left = limit and max(0, limit - (time.perf_counter() - self._started))
-        return replace(self._budget, capacity=capacity, time_limit=left)
+        return replace(self._budget, capacity=capacity, time_limit=self._deadline.left())
 
     def _plan(self, problem: Problem, capacity: int | None) -> Plan:
         """Return a plan that fits, or else the smallest found."""

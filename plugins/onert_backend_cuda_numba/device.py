@@ -11,7 +11,7 @@ import onert_backend as ob
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
-INSTALL_ADVICE = 'Install it with: pip install "onert-backend[cuda]"'
+INSTALL_ADVICE = 'Install the cuda extra of onert-backend: pip install ".[cuda]"'
 
 
 @dataclass(frozen=True, slots=True)

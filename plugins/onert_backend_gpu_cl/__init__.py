@@ -33,7 +33,7 @@ def _open_backend(
         import pyopencl  # noqa: F401
     except ImportError as error:
         raise ob.BackendUnavailableError(
-            f'gpu_cl needs pyopencl ({error}). Run: pip install "onert-backend[opencl]"'
+            f'gpu_cl needs pyopencl ({error}). Install the extra: pip install ".[opencl]"'
         ) from error
 
     from onert_backend_gpu_cl.backend import ClBackend

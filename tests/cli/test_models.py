@@ -43,6 +43,18 @@ def test_state_counts_against_the_capacity(cli, write):
     inputs = [builder.input((4,)), builder.tensor((40,), isVariable=True)]
     path = write(builder.finish(builder.op("SVDF", inputs, builder.tensor((4,)))), "m.tflite")
     assert [cli("plan", path, "--capacity", size).status for size in (100, 191, 192)] == [1, 1, 0]
+    assert cli("plan", path, "--pool", "100", "--pool", "160").status == 0
+    assert "has state" in cli("plan", path, "--batch", "8").err
+
+
+@pytest.mark.parametrize(
+    ("shapes", "cause"), [([(16, 4)], "scaled up"), ([(2, 8), (1, 8)], "no one batch")]
+)
+def test_batch_that_could_leave_a_tensor_short_is_refused(cli, write, shapes, cause):
+    builder = ModelBuilder()
+    path = write(builder.finish(*map(builder.input, shapes)), "m.tflite")
+    status, _, err = cli("plan", path, "--batch", "4")
+    assert (status, cause in err) == (2, True)
 
 
 def test_training_finds_the_largest_batch(cli, model):

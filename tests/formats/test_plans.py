@@ -114,3 +114,19 @@ def test_model_version_1_opens_whole():
         128,
         64,
     )
+
+
+def test_plan_cannot_be_declared_optimal_afterwards(write):
+    path = write("", "plan.json")
+    ob.save_plan(ob.plan(problem_of((0, 1, 8), (1, 2, 8)), planner="bump"), path)
+    assert not ob.load_plan(write(path.read_text().replace("false", "true"), "plan.json")).optimal
+
+
+@pytest.mark.parametrize(
+    "changes", [{"state_size": "x"}, {"order": [1, 0]}, {"order": [0, 1, 9]}, {"tensors": []}]
+)
+def test_damaged_model_is_refused(write, changes):
+    document = json.loads((SAMPLES / "model_v1.json").read_text())
+    document["model"] |= changes
+    with pytest.raises(ob.OnertBackendError):
+        ob.load_plan(write(json.dumps(document), "plan.json"))

@@ -31,10 +31,13 @@ class Optimization:
 
     Attributes:
         changed: Whether the model written differs from the one read. If not, `notes` says why.
-        head_before: The bytes of tensors and scratch with the runtime's own planner.
+        head_before: The bytes of tensors and scratch in the model read. Unless it was measured,
+            this is with the runtime's own planner.
         head_after: The same for the model written.
         tail: The runtime's own bytes on this machine, if `tflite-micro` could measure them. It
             then also measured both heads, and found that the outputs are the same.
+        arena: The smallest arena in which it could then set the model up. That takes temporary
+            memory, so this can be more than the head and the tail.
         fits: None if there was no capacity, or if only the head is known.
         plan: The layout of the head.
     """
@@ -43,6 +46,7 @@ class Optimization:
     head_before: int
     head_after: int
     tail: int | None = None
+    arena: int | None = None
     fits: bool | None = None
     notes: tuple[str, ...]
     plan: Plan
@@ -67,7 +71,7 @@ def optimize(
         in_place: Let reshapes and elementwise operators reuse their input.
         reorder: Change the order of the operators, if that lowers the peak.
         keep_inputs: Leave the inputs intact after an invocation, even if that takes more room.
-        capacity: The bytes for the head, the tail and the reserve together.
+        capacity: The bytes for the whole arena and the reserve together.
         reserve: Bytes to set aside. Without `tflite-micro` to measure the tail, it stands for that.
 
     Raises:
@@ -108,9 +112,10 @@ def _rewritten(
     same = Optimization(
         changed=False, head_before=stock.size, head_after=stock.size, notes=(), plan=stock
     )
-    if b"COMPRESSION_METADATA" in file.metadata_names:
-        return _unchanged(same, "we do not model the scratch that decompression takes"), data
-    if reason := obstacle(graph):
+    compressed = b"COMPRESSION_METADATA" in file.metadata_names
+    if reason := "we do not model the scratch of decompression" if compressed else obstacle(graph):
+        if options.keep_inputs:
+            raise InvalidInputError(f"The inputs cannot be kept, as that takes a plan: {reason}.")
         return _unchanged(same, reason), data
 
     if b"model_control_dependencies" in file.metadata_names:  # They name operators by position.
@@ -170,17 +175,16 @@ def _measured(
             "not written. Try again without overlap, in-place reuse or reordering."
         )
     if after.head > max(before.head, result.head_before) and not may_grow:
-        result = replace(result, head_before=before.head, tail=before.tail, notes=())
-        return _unchanged(result, "its head measured larger with our plan"), data
-    return replace(
-        result, head_before=before.head, head_after=after.head, tail=after.tail
-    ), optimized
+        result = _unchanged(replace(result, notes=()), "its head measured larger with our plan")
+        after, optimized = before, data
+    result = replace(result, head_before=before.head, head_after=after.head)
+    return replace(result, tail=after.tail, arena=after.arena), optimized
 
 
 def _judged(result: Optimization, capacity: int | None, reserve: int) -> Optimization:
     if capacity is None:
         return result
-    needed = result.head_after + (result.tail or 0) + reserve
+    needed = (result.arena or result.head_after) + reserve
     if needed > capacity:
         message = f"It needs {format_bytes(needed)}, and the capacity is {format_bytes(capacity)}."
         raise CapacityError(message, best=replace(result, fits=False), proven=False)

@@ -6,6 +6,7 @@ support. So this file is also the child's script, and imports nothing of ours.
 
 import hashlib
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 _INVOCATIONS = 4
+_GRAIN = 16
 _TIMEOUT_SECONDS = 300
 
 
@@ -22,6 +24,7 @@ class Measurement(NamedTuple):
 
     head: int
     tail: int
+    arena: int  # the smallest that works: setting up can take more than the head and the tail
     digest: str  # of its outputs, on seeded random inputs
 
 
@@ -40,13 +43,37 @@ def measure(data: bytes, arena_size: int, inputs: int, outputs: int) -> Measurem
     sizes = re.findall(rb"Arena allocation (?:head|tail) (\d+) bytes", done.stderr)
     if done.returncode or len(sizes) != 2:
         return None
-    return Measurement(int(sizes[0]), int(sizes[1]), done.stdout.split()[-1].decode())
+    *_, arena, digest = done.stdout.decode().split()
+    head, tail = map(int, sizes)
+    return Measurement(head, tail, max(int(arena), head + tail), digest)
+
+
+def _smallest_arena(data: bytes, enough: int) -> int:
+    """Bisect. Each try is in a process of its own, since too little room can crash it."""
+    from tflite_micro.python.tflite_micro import runtime
+
+    too_small = 0
+    while enough - too_small > _GRAIN:
+        size = -(-(too_small + enough) // (2 * _GRAIN)) * _GRAIN
+        if (child := os.fork()) == 0:
+            try:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+                runtime.Interpreter.from_bytes(data, arena_size=size)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        too_small, enough = (size, enough) if os.waitpid(child, 0)[1] else (too_small, size)
+    return enough
 
 
 def _run(arena_size: int, inputs: int, outputs: int) -> None:
+    import resource
+
     from tflite_micro.python.tflite_micro import runtime
 
-    interpreter = runtime.Interpreter.from_bytes(sys.stdin.buffer.read(), arena_size=arena_size)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    data = sys.stdin.buffer.read()
+    interpreter = runtime.Interpreter.from_bytes(data, arena_size=arena_size)
     rng, digest = np.random.default_rng(0), hashlib.sha256()
     for _ in range(_INVOCATIONS):
         for index in range(inputs):
@@ -60,7 +87,7 @@ def _run(arena_size: int, inputs: int, outputs: int) -> None:
         for index in range(outputs):
             digest.update(interpreter.get_output(index).tobytes())
     interpreter.print_allocations()
-    print(digest.hexdigest())
+    print(_smallest_arena(data, arena_size - arena_size % _GRAIN), digest.hexdigest())
 
 
 if __name__ == "__main__":

@@ -198,6 +198,8 @@ def test_model_that_computes_in_subgraphs_comes_back_unchanged(optimized):
     data = builder.finish(builder.op("RELU", [builder.input((8,))], builder.tensor((8,))))
     result, small = optimized(data)
     assert (small, "several subgraphs" in result.notes[0]) == (data, True)
+    with pytest.raises(ob.InvalidInputError, match="inputs cannot be kept"):
+        optimized(data, keep_inputs=True)
 
 
 def test_mutated_file_is_optimized_or_refused_clearly(optimized):
@@ -227,11 +229,21 @@ def test_command_measures_the_whole_arena_and_warns_of_overlap(cli, write, tmp_p
         "--overlap",
     )
     facts = json.loads(cli(*command, "--json").out)
-    whole = facts["head_after"] + facts["tail"]
+    whole = facts["arena"]
     status, out, _ = cli(*command, "--capacity", whole, "--html", tmp_path / "r.html")
     assert status == 0
     assert all(fact in out for fact in ("reference kernels only", "tail comes on top", "same bits"))
     assert cli(*command, "--capacity", whole - 1).status == 1
+
+
+def test_arena_that_is_said_to_fit_is_one_that_the_interpreter_can_set_up(shared, tmp_path):
+    result = tflm.optimize(shared / "models/okay_nabu_v2.tflite", tmp_path / "s.tflite")
+    assert result.arena > result.head_after + result.tail
+    runtime.Interpreter.from_file(tmp_path / "s.tflite", arena_size=result.arena).invoke()
+    with pytest.raises(ob.CapacityError):
+        tflm.optimize(
+            shared / "models/okay_nabu_v2.tflite", tmp_path / "s.tflite", capacity=result.arena - 1
+        )
 
 
 def test_head_alone_never_fits(optimized):

@@ -31,7 +31,7 @@ driver.cuDriverGetVersion = lambda: (driver.CUresult.CUDA_SUCCESS, 11080)
 @pytest.mark.parametrize(
     ("fault", "advice"),
     [
-        pytest.param(NO_PACKAGE, 'pip install "onert-backend[cuda]"', id="package"),
+        pytest.param(NO_PACKAGE, 'pip install ".[cuda]"', id="package"),
         pytest.param(NO_DRIVER, "no NVIDIA driver. Install", id="driver"),
         pytest.param(NO_GPU, "CUDA_VISIBLE_DEVICES", id="gpu"),
         pytest.param(OLD_DRIVER, "for CUDA 11. Install", id="old driver"),

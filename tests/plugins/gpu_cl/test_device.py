@@ -26,7 +26,7 @@ def test_discovery_does_not_import_pyopencl():
 
 def test_missing_package_says_what_to_install():
     message = run_python("import sys; sys.modules['pyopencl'] = None" + OPEN_CPU_THEN_GPU_CL)
-    assert 'pip install "onert-backend[opencl]"' in message
+    assert 'pip install ".[opencl]"' in message
 
 
 @pytest.mark.usefixtures("cl")
