@@ -1,12 +1,14 @@
 """`auto` beside SuperMalloc, on the inputs that need search."""
 
 import statistics
+import time
 
 import numpy as np
 import pytest
 
 import onert_backend as ob
 from bench.support import child, generated, run_ours, run_supermalloc, tiling
+from onert_backend.planning import search
 
 TIGHT, LOOSE = "ABCEFGHIK", "DJ"
 
@@ -91,17 +93,27 @@ def test_known_optima(record, peer, source, count):
     ("count", "longest"),
     [(300, 200), (3_000, 600), (30_000, 200), (30_000, 5_000), (1_000_000, 200)],
 )
-def test_budgets_are_kept(record, peer, count, longest):
+def test_budgets_are_kept(record, peer, monkeypatch, count, longest):
     problem = generated("short", count, longest=longest)
-    greedy = min(run_ours(problem, "greedy").seconds for _ in range(2))
-    default, limited = run_ours(problem), run_ours(problem, time_limit=1)
-    row = {
-        "buffers": count,
-        "longest lifetime": longest,
-        "default": f"{default.seconds - greedy:.2f}",
-        "time_limit=1": f"{limited.seconds - greedy:.2f}",
-    }
+
+    def seconds(time_limit):
+        """Time the search itself: subtracting a run of greedy would add that run's noise."""
+        spans, real = [], search.search
+
+        def timed_search(*arguments):
+            started = time.perf_counter()
+            result = real(*arguments)
+            spans.append(time.perf_counter() - started)
+            return result
+
+        with monkeypatch.context() as patch:
+            patch.setattr(search, "search", timed_search)
+            ob.plan(problem, time_limit=time_limit)
+        return sum(spans)
+
+    default, limited = seconds(None), seconds(1)
+    row = {"buffers": count, "longest lifetime": longest}
+    row |= {"default": f"{default:.2f}", "time_limit=1": f"{limited:.2f}"}
     record("Seconds that search adds to greedy", row)
-    noise = 0.1 * greedy
-    assert default.seconds - greedy <= 3.3 + noise
-    assert limited.seconds - greedy <= 1.2 + noise
+    assert default <= 3.3
+    assert limited <= 1.2
