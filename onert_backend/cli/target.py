@@ -62,12 +62,9 @@ class Target:
                     lambda problem: self._place(problem, time_limit=deadline.left(), **options)
                 )
             except CapacityError as error:
+                plan, fits = error.best, False
                 # With pools, the state could also have gone elsewhere.
-                plan, fits, proven = (
-                    error.best,
-                    False,
-                    error.proven and not (self.pools and self.state),
-                )
+                proven = error.proven and not (self.pools and self.state)
         return Outcome(plan, fits, proven, time.perf_counter() - started)
 
     def _place(self, problem: Problem, **options: Any) -> Plan | PooledPlan:

@@ -125,9 +125,8 @@ class _Filler:
             alignment=np.append(inner.alignment, [1] * len(walls)),
             fixed={**inner.fixed, **walls},
         )
-        placed = solve(joined, self._budget_for(bases[-1] + rooms[-1]), "auto").offsets[
-            : len(inner)
-        ]
+        budget = self._budget_for(bases[-1] + rooms[-1])
+        placed = solve(joined, budget, "auto").offsets[: len(inner)]
         pools, offsets = np.zeros((2, len(problem)), np.int64)
         pools[solid] = np.searchsorted(bases, placed, side="right") - 1
         offsets[solid] = placed - np.array(bases)[pools[solid]]

@@ -14,7 +14,7 @@ _INT = 4
 _MAX_SIDE = 2**20  # A longer axis comes from a damaged file.
 _POINTER = 8  # The largest, as on a 64-bit host.
 
-_WITHOUT_SCRATCH = """
+_PLAIN_KERNELS = """
     ABS ADD ARG_MAX ARG_MIN ASSIGN_VARIABLE AVERAGE_POOL_2D BATCH_TO_SPACE_ND BROADCAST_ARGS
     BROADCAST_TO CALL_ONCE CAST CEIL CONCATENATION COS CUMSUM DEPTH_TO_SPACE DEQUANTIZE DIV ELU
     EQUAL EXP EXPAND_DIMS FILL FLOOR FLOOR_DIV FLOOR_MOD GATHER GATHER_ND GREATER GREATER_EQUAL
@@ -24,6 +24,7 @@ _WITHOUT_SCRATCH = """
     RSQRT SELECT_V2 SHAPE SIN SLICE SOFTMAX SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQRT
     SQUARE SQUARED_DIFFERENCE SQUEEZE STRIDED_SLICE SUB TANH TRANSPOSE UNPACK VAR_HANDLE ZEROS_LIKE
 """
+_WITHOUT_SCRATCH = frozenset(_PLAIN_KERNELS.split())
 
 
 def _count(operand: Operand) -> int:
@@ -75,7 +76,7 @@ def scratch_sizes(graph: Graph, operation: Operation) -> list[int] | None:
     if operation.custom:
         return None
     if operation.type not in _SCRATCH:
-        return [] if operation.type in _WITHOUT_SCRATCH.split() else None
+        return [] if operation.type in _WITHOUT_SCRATCH else None
     inputs = [graph.operands[index] for index in operation.given_inputs]
     try:
         return _SCRATCH[operation.type](inputs, graph.operands[operation.outputs[0]])
