@@ -8,7 +8,7 @@ import pytest
 
 import onert_backend as ob
 from bench.support import child, generated, run_ours, run_supermalloc, tiling
-from onert_backend.planning import search
+from onert_backend.planning.search import driver as search
 
 TIGHT, LOOSE = "ABCEFGHIK", "DJ"
 

@@ -9,7 +9,7 @@ from onert_backend._values import whole_number
 from onert_backend.errors import BackendUnavailableError, InvalidInputError
 from onert_backend.formats.tflite import IDENTIFIERS, parse_flatbuffer
 from onert_backend.ir.graph import Graph
-from onert_backend.lifetimes.constants import with_derived_constants
+from onert_backend.program.constants import with_derived_constants
 
 MODEL_SUFFIXES = (".tflite", ".circle", ".onnx")
 
@@ -62,7 +62,7 @@ def _read(path: Path, format_name: str, dims: dict[str, int], batch: int | None)
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 return parse_flatbuffer(data, format_name)
     try:
-        from onert_backend.formats.onnx import read_onnx
+        from onert_backend.formats.onnx.reader import read_onnx
     except ImportError as error:
         raise BackendUnavailableError(
             f"Reading ONNX needs {error.name}. Install onert-backend with the onnx extra: "

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.graph import MAX_OPERATIONS, Graph, Operation, Role, Subgraph
 from onert_backend.ir.kinds import TensorKind
-from onert_backend.lifetimes.rules import Reuse, is_loop, rule_for
+from onert_backend.program.rules import Reuse, is_loop, rule_for
 from onert_backend.lifetimes.schedule import Action, Schedule, Use
 
 _MAX_DEPTH = 64

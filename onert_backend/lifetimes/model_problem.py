@@ -13,13 +13,13 @@ from onert_backend.lifetimes import ordering
 from onert_backend.lifetimes.aliasing import blocks_of
 from onert_backend.lifetimes.inference import inference, is_folded, values
 from onert_backend.lifetimes.model_plan import ModelPlan, PlacedTensor, Step
-from onert_backend.lifetimes.rules import may_need_scratch
+from onert_backend.program.rules import may_need_scratch
 from onert_backend.lifetimes.schedule import Schedule, Use
 from onert_backend.lifetimes.training import training
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
-from onert_backend.planning.sections import lay_out
+from onert_backend.planning.sections import timeline_of
 
 MODEL_ALIGNMENT = 16
 _MAX_BATCH = 2**24
@@ -73,7 +73,7 @@ class ModelProblem:
     @property
     def peak(self) -> int:
         """The most bytes live at one time."""
-        return lay_out(self.problem).buffers.peak()
+        return timeline_of(self.problem).buffers.peak()
 
     def placed(self, plan: Plan | PooledPlan) -> ModelPlan:
         """Return the model's plan, given one for its problem."""

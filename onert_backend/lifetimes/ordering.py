@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from onert_backend.ir.graph import Graph, Operation, Role
 from onert_backend.lifetimes.aliasing import can_overwrite
 from onert_backend.lifetimes.inference import is_folded
-from onert_backend.lifetimes.rules import Reuse, has_rule, rule_for
+from onert_backend.program.rules import Reuse, has_rule, rule_for
 
 MAX_OPERATIONS = 20_000  # The masks make the cost grow with the square of this.
 _MOVES = 150_000  # in all, spread evenly over the depths

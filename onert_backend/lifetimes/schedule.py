@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from onert_backend.ir.graph import Graph, Operand
 from onert_backend.ir.kinds import TensorKind
-from onert_backend.lifetimes.rules import Reuse
+from onert_backend.program.rules import Reuse
 
 
 class Use(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from onert_backend._values import Int64Array, Integers
 from onert_backend.planning.problem import Problem
-from onert_backend.planning.sections import lay_out
+from onert_backend.planning.sections import timeline_of
 from onert_backend.planning.verify import check_placement, verify
 
 
@@ -63,8 +63,8 @@ class Plan:
 
     @cached_property
     def _bounds(self) -> Bounds:
-        layout = lay_out(self._problem)
-        return Bounds(layout.buffers.peak(), layout.floor())
+        timeline = timeline_of(self._problem)
+        return Bounds(timeline.buffers.peak(), timeline.floor())
 
     def __eq__(self, other: object) -> bool:
         return (

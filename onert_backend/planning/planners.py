@@ -7,53 +7,53 @@ import numpy as np
 
 from onert_backend._values import Int64Array
 from onert_backend.planning.budget import Budget
-from onert_backend.planning.bump import bump
-from onert_backend.planning.first_fit import first_fit
-from onert_backend.planning.greedy import pack_greedily
-from onert_backend.planning.rankings import best_first
-from onert_backend.planning.sections import Layout
+from onert_backend.planning.packers.bump import bump
+from onert_backend.planning.packers.first_fit import first_fit
+from onert_backend.planning.packers.greedy import pack_greedily
+from onert_backend.planning.packers.rankings import best_first
+from onert_backend.planning.sections import Timeline
 
 
 class Packing(NamedTuple):
-    """Offsets for a layout's buffers, and a size that no plan can go below."""
+    """Offsets for a timeline's buffers, and a size that no plan can go below."""
 
     offsets: Int64Array
     floor: int
 
 
-def _bump(layout: Layout, budget: Budget) -> Packing:
-    return Packing(bump(layout.buffers, np.arange(len(layout.positions))), layout.floor())
+def _bump(timeline: Timeline, budget: Budget) -> Packing:
+    return Packing(bump(timeline.buffers, np.arange(len(timeline.positions))), timeline.floor())
 
 
-def _first_fit(layout: Layout, budget: Budget) -> Packing:
-    return _fit_in_order(layout, np.arange(len(layout.positions)))
+def _first_fit(timeline: Timeline, budget: Budget) -> Packing:
+    return _fit_in_order(timeline, np.arange(len(timeline.positions)))
 
 
-def _wic(layout: Layout, budget: Budget) -> Packing:
-    return _fit_in_order(layout, best_first(layout.buffers.size))
+def _wic(timeline: Timeline, budget: Budget) -> Packing:
+    return _fit_in_order(timeline, best_first(timeline.buffers.size))
 
 
-def _fit_in_order(layout: Layout, order: Int64Array) -> Packing:
-    offsets = first_fit(layout.buffers, order)  # Given no limit, it never gives up.
-    return Packing(cast(Int64Array, offsets), layout.floor())
+def _fit_in_order(timeline: Timeline, order: Int64Array) -> Packing:
+    offsets = first_fit(timeline.buffers, order)  # Given no limit, it never gives up.
+    return Packing(cast(Int64Array, offsets), timeline.floor())
 
 
-def _greedy(layout: Layout, budget: Budget) -> Packing:
-    floor = layout.floor()
-    return Packing(pack_greedily(layout, max(floor, budget.capacity or 0)), floor)
+def _greedy(timeline: Timeline, budget: Budget) -> Packing:
+    floor = timeline.floor()
+    return Packing(pack_greedily(timeline, max(floor, budget.capacity or 0)), floor)
 
 
-def _auto(layout: Layout, budget: Budget) -> Packing:
-    offsets, floor = _greedy(layout, budget)
-    height, wanted = layout.buffers.height(offsets), budget.capacity
+def _auto(timeline: Timeline, budget: Budget) -> Packing:
+    offsets, floor = _greedy(timeline, budget)
+    height, wanted = timeline.buffers.height(offsets), budget.capacity
     if height <= floor or (wanted is not None and not floor <= wanted < height):
         return Packing(offsets, floor)
-    from onert_backend.planning.search import search
+    from onert_backend.planning.search.driver import search
 
-    return Packing(*search(layout, offsets, floor, budget))
+    return Packing(*search(timeline, offsets, floor, budget))
 
 
-PLANNERS: dict[str, Callable[[Layout, Budget], Packing]] = {
+PLANNERS: dict[str, Callable[[Timeline, Budget], Packing]] = {
     "auto": _auto,
     "greedy": _greedy,
     "bump": _bump,

@@ -9,7 +9,7 @@ from onert_backend._values import Int64Array, Integers, frozen_integers, whole_n
 from onert_backend.errors import InvalidInputError, PlanError
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.problem import Problem, subproblem
-from onert_backend.planning.sections import lay_out
+from onert_backend.planning.sections import timeline_of
 from onert_backend.planning.verify import check_placement
 
 
@@ -98,7 +98,7 @@ class PooledPlan:
     @cached_property
     def lower_bound(self) -> int:
         """The most bytes live at one time."""
-        return lay_out(self._problem).buffers.peak()
+        return timeline_of(self._problem).buffers.peak()
 
     @property
     def optimal(self) -> bool:

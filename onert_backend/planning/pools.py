@@ -14,12 +14,12 @@ import numpy as np
 
 from onert_backend._values import Int64Array, format_bytes
 from onert_backend.errors import CapacityError
-from onert_backend.planning import rankings
+from onert_backend.planning.packers import rankings
 from onert_backend.planning.budget import Budget, Deadline, Planner
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan, check_capacities
 from onert_backend.planning.problem import Problem, subproblem
-from onert_backend.planning.sections import FREE, lay_out
+from onert_backend.planning.sections import FREE, timeline_of
 from onert_backend.planning.solve import solve
 
 _RANKINGS = (rankings.by_size, rankings.by_size_and_pressure, rankings.by_area)
@@ -153,14 +153,14 @@ class _Filler:
                 under[problem.size.argmin()] = 0
             return under
 
-        from onert_backend.planning.first_fit import first_fit
+        from onert_backend.planning.packers.first_fit import first_fit
 
-        layout = lay_out(problem)
-        buffers, candidates = layout.buffers, [under[layout.positions]]
+        timeline = timeline_of(problem)
+        buffers, candidates = timeline.buffers, [under[timeline.positions]]
         by_size = rankings.best_first(buffers.size)
         starts = [(buffers._replace(pin=candidates[0]), by_size)]
         starts += [
-            (buffers, rankings.best_first(rank(buffers, layout.lifetimes))) for rank in _RANKINGS
+            (buffers, rankings.best_first(rank(buffers, timeline.lifetimes))) for rank in _RANKINGS
         ]
         for start, order in starts:
             max_work = _WORK_PER_BUFFER * len(order)
@@ -171,4 +171,4 @@ class _Filler:
             size = np.where(offsets == FREE, buffers.size, 0)
             return int(buffers.load(size).max()), int(size.sum())
 
-        return layout.expand(min(candidates, key=left_over))
+        return timeline.expand(min(candidates, key=left_over))

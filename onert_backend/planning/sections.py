@@ -79,7 +79,7 @@ class Buffers(NamedTuple):
         return max(int(padded), int(pinned), self.peak())
 
 
-class Layout(NamedTuple):
+class Timeline(NamedTuple):
     """The buffers of a problem that take room, and the way back to the whole of it."""
 
     buffers: Buffers
@@ -98,7 +98,7 @@ class Layout(NamedTuple):
         return max(self.buffers.floor(), int(self.pins.max(initial=0)))
 
 
-def lay_out(problem: Problem) -> Layout:
+def timeline_of(problem: Problem) -> Timeline:
     """Compress a problem. The buffers come in claim order: by birth, then by position."""
     pins = np.full(len(problem), FREE, np.int64)
     pins[list(problem.fixed)] = list(problem.fixed.values())
@@ -106,4 +106,4 @@ def lay_out(problem: Problem) -> Layout:
     positions = solid[np.argsort(problem.lower[solid], kind="stable")]
     in_time = Buffers(problem.lower, problem.upper, problem.size, problem.alignment, pins, 0)
     lifetimes = problem.upper[positions].astype(np.float64) - problem.lower[positions]
-    return Layout(in_time.take(positions).compressed(), positions, pins, lifetimes)
+    return Timeline(in_time.take(positions).compressed(), positions, pins, lifetimes)

@@ -7,7 +7,7 @@ from onert_backend.errors import CapacityError, InvalidInputError
 from onert_backend.planning.budget import Budget, Planner
 from onert_backend.planning.plan import Bounds, Plan, bounded_plan
 from onert_backend.planning.problem import Problem
-from onert_backend.planning.sections import lay_out
+from onert_backend.planning.sections import timeline_of
 from onert_backend.planning.verify import describe_collision, find_collision
 
 # The keys of `planners.PLANNERS`, for those who must know them without loading Numba.
@@ -17,15 +17,15 @@ BUILT_IN_PLANNERS = ("auto", "greedy", "bump", "first_fit", "wic")
 def solve(problem: Problem, budget: Budget, name: str, outside: Planner | None = None) -> Plan:
     """Return a verified plan from the built-in planner `name`, or from an `outside` one."""
     _check_pins(problem)
-    layout = lay_out(problem)
+    timeline = timeline_of(problem)
     if outside is None:
         from onert_backend.planning.planners import PLANNERS
 
-        packing = PLANNERS[name](layout, budget)
-        offsets, floor = layout.expand(packing.offsets), packing.floor
-        plan = bounded_plan(problem, offsets, name, Bounds(layout.buffers.peak(), floor))
+        packing = PLANNERS[name](timeline, budget)
+        offsets, floor = timeline.expand(packing.offsets), packing.floor
+        plan = bounded_plan(problem, offsets, name, Bounds(timeline.buffers.peak(), floor))
     else:
-        plan, floor = Plan(problem, outside(problem, budget), planner=name), layout.floor()
+        plan, floor = Plan(problem, outside(problem, budget), planner=name), timeline.floor()
     if budget.capacity is not None and plan.size > budget.capacity:
         raise _does_not_fit(plan, budget.capacity, proven=floor > budget.capacity)
     return plan

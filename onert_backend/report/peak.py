@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan, Step
-from onert_backend.planning.sections import lay_out
+from onert_backend.planning.sections import timeline_of
 
 
 class Peak(NamedTuple):
@@ -24,7 +24,7 @@ def describe_step(step: Step) -> str:
 def find_peak(plan: AnyPlan) -> Peak | None:
     """Return the peak, or None if no buffer takes any room."""
     problem = plan.problem
-    buffers, positions, *_ = lay_out(problem)
+    buffers, positions, *_ = timeline_of(problem)
     if not buffers.sections:
         return None
     section = buffers.load(buffers.size).argmax()

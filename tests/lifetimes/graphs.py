@@ -6,7 +6,7 @@ import numpy as np
 
 import onert_backend as ob
 from onert_backend.ir.graph import Operand, Operation, Role, Subgraph
-from onert_backend.lifetimes.constants import with_derived_constants
+from onert_backend.program.constants import with_derived_constants
 
 
 class Builder:

@@ -3,7 +3,7 @@ import pytest
 
 import onert_backend as ob
 from onert_backend.planning import planners
-from onert_backend.planning.bump import bump
+from onert_backend.planning.packers.bump import bump
 from tests.planning.brute_force import optimum, small_problem
 from tests.support import random_problem, run_python
 
@@ -30,7 +30,7 @@ def hard_problem():
 @pytest.mark.parametrize("start", ["greedy", "no reuse"])
 def test_auto_equals_brute_force_and_proves_it(monkeypatch, start):
     if start == "no reuse":  # Greedy is so often right that the search would find little to do.
-        stack = lambda layout, _: bump(layout.buffers, np.arange(len(layout.positions)))  # noqa: E731
+        stack = lambda timeline, _: bump(timeline.buffers, np.arange(len(timeline.positions)))  # noqa: E731
         monkeypatch.setattr(planners, "pack_greedily", stack)
     for seed in range(2000):
         problem = small_problem(seed)
@@ -85,7 +85,7 @@ def test_input_that_greedy_solves_never_loads_the_search():
     code = """
 import sys, onert_backend as ob
 print(ob.plan(ob.Problem([0, 1, 2], [2, 3, 4], [8, 4, 8])).optimal)
-print("onert_backend.planning.backtracking" in sys.modules)
+print("onert_backend.planning.search.backtracking" in sys.modules)
 """
     assert run_python(code).split() == ["True", "False"]
 

@@ -18,8 +18,8 @@ from onert_backend.lifetimes.model_problem import (
 from onert_backend.planning.overlaps import Overlap, verify_overlapping
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.problem import Problem
-from onert_backend.planning.sections import lay_out
-from onert_backend.planning.sliding import slide
+from onert_backend.planning.sections import timeline_of
+from onert_backend.planning.packers.sliding import slide
 
 UNPLANNED = -1
 
@@ -54,7 +54,7 @@ def obstacle(graph: Graph) -> str | None:
 
 def stock_head(graph: Graph) -> Plan:
     """Return the runtime's own plan: first fit, by size and then from the last one listed."""
-    from onert_backend.planning.first_fit import first_fit
+    from onert_backend.planning.packers.first_fit import first_fit
 
     model = model_problem(graph, ModelOptions())
     rows, listed = _rows(model), [block.members[0].operand for block in model.blocks]
@@ -66,7 +66,7 @@ def stock_head(graph: Graph) -> Plan:
             rows.append((time, time + 1, _padded(size), f"{operation.type} scratch {len(rows)}"))
             listed.append(len(graph.operands) + len(rows))
     problem = _problem(rows)
-    layout = lay_out(problem)
+    layout = timeline_of(problem)
     order = np.lexsort((-np.array(listed, np.int64)[layout.positions], -layout.buffers.size))
     offsets = first_fit(layout.buffers, order)
     assert offsets is not None  # It was given no limit.

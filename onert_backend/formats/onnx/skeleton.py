@@ -3,8 +3,8 @@
 import onnx
 import onnx_ir as ir
 
-from onert_backend.formats.onnx_file import graphs_in
-from onert_backend.formats.onnx_structure import Structure
+from onert_backend.formats.onnx.file import graphs_in
+from onert_backend.formats.onnx.structure import Structure
 
 _IR_VERSION_WITH_PLAIN_INITIALIZERS = 4  # Before it, an initializer had to be an input as well.
 

@@ -11,10 +11,10 @@ import numpy as np
 import onnx_ir as ir
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.onnx_dims import set_dimensions
-from onert_backend.formats.onnx_file import parse_model
-from onert_backend.formats.onnx_shapes import Shapes, has_fixed_shape
-from onert_backend.formats.onnx_structure import Definition, Structure
+from onert_backend.formats.onnx.dims import set_dimensions
+from onert_backend.formats.onnx.file import parse_model
+from onert_backend.formats.onnx.shapes import Shapes, has_fixed_shape
+from onert_backend.formats.onnx.structure import Definition, Structure
 from onert_backend.ir.graph import Graph, Operand, Role, Subgraph
 from onert_backend.ir.operand import to_shape
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from onert_backend._values import Int64Array
-from onert_backend.planning import rankings, regions
-from onert_backend.planning.bump import bump
-from onert_backend.planning.first_fit import first_fit
-from onert_backend.planning.rankings import best_first
-from onert_backend.planning.regions import Region
-from onert_backend.planning.sections import FREE, Layout
-from onert_backend.planning.skyline import SkylinePacker
+from onert_backend.planning.packers import rankings, regions
+from onert_backend.planning.packers.bump import bump
+from onert_backend.planning.packers.first_fit import first_fit
+from onert_backend.planning.packers.rankings import best_first
+from onert_backend.planning.packers.regions import Region
+from onert_backend.planning.sections import FREE, Timeline
+from onert_backend.planning.packers.skyline import SkylinePacker
 
 _REPAIR_RANKINGS = (
     rankings.by_pressure,
@@ -35,9 +35,9 @@ _FIRST_FIT_MAX_BUFFERS = 300_000
 _FIRST_FIT_WORK_PER_BUFFER = 2_000
 
 
-def pack_greedily(layout: Layout, target: int) -> Int64Array:
+def pack_greedily(timeline: Timeline, target: int) -> Int64Array:
     """Return the lowest offsets found, stopping at the first that need at most `target` bytes."""
-    buffers = layout.buffers
+    buffers = timeline.buffers
     if buffers.sections == 1:
         # Nothing can be reused, so only padding counts, and the top buffer needs none.
         stacked = bump(buffers, best_first(-(-buffers.size % buffers.alignment)))
@@ -45,14 +45,14 @@ def pack_greedily(layout: Layout, target: int) -> Int64Array:
             return stacked
 
     offsets = buffers.pin.copy()
-    free = regions.unpinned(layout)
+    free = regions.unpinned(timeline)
     if not len(free.members):
         return offsets
     order = best_first(rankings.by_area(free.buffers, free.lifetimes))
     packed = SkylinePacker(free.buffers, free.ground).pack(order)
     _repair(free, packed, target, _REPAIR_MARGINS)
     offsets[free.members] = packed
-    return _try_first_fit(layout, offsets, target)
+    return _try_first_fit(timeline, offsets, target)
 
 
 def _repair(region: Region, offsets: Int64Array, target: int, margins: tuple[int, ...]) -> None:
@@ -85,9 +85,9 @@ def _repack(region: Region, best: Int64Array, target: int) -> Int64Array:
     return best
 
 
-def _try_first_fit(layout: Layout, offsets: Int64Array, target: int) -> Int64Array:
+def _try_first_fit(timeline: Timeline, offsets: Int64Array, target: int) -> Int64Array:
     """Return the lowest of `offsets` and first fit's, which can also use the room under pins."""
-    buffers, count = layout.buffers, len(offsets)
+    buffers, count = timeline.buffers, len(offsets)
     has_pins = (buffers.pin != FREE).any()
     strategies: list[rankings.Ranking] = [lambda *_: -offsets] if has_pins else []
     if count <= _FIRST_FIT_MAX_BUFFERS:
@@ -99,7 +99,7 @@ def _try_first_fit(layout: Layout, offsets: Int64Array, target: int) -> Int64Arr
             break
         candidate = first_fit(
             buffers,
-            best_first(ranking(buffers, layout.lifetimes)),
+            best_first(ranking(buffers, timeline.lifetimes)),
             max_work=_FIRST_FIT_WORK_PER_BUFFER * count,
             max_size=buffers.height(best) - 1,
         )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from onert_backend.ir.graph import Graph, Role
-from onert_backend.lifetimes.rules import rule_for
+from onert_backend.program.rules import rule_for
 
 
 def with_derived_constants(graph: Graph) -> Graph:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import onnx
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.onnx_file import bodies_of
+from onert_backend.formats.onnx.file import bodies_of
 from onert_backend.ir.graph import Operation, Subgraph, check_graph_size
 
 Scope: TypeAlias = ChainMap[str, int]

@@ -11,9 +11,9 @@ import onnx_ir as ir
 from onnxscript.optimizer import fold_constants
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.onnx_file import MAX_SHAPE_VALUES
-from onert_backend.formats.onnx_skeleton import skeleton_of
-from onert_backend.formats.onnx_structure import Structure
+from onert_backend.formats.onnx.file import MAX_SHAPE_VALUES
+from onert_backend.formats.onnx.skeleton import skeleton_of
+from onert_backend.formats.onnx.structure import Structure
 from onert_backend.ir.graph import Operation
 
 _MAX_ROUNDS = 64  # A round gets past at least one If, Loop or Scan of a chain.

@@ -14,12 +14,12 @@ from fractions import Fraction
 import numpy as np
 
 from onert_backend._values import Int64Array
-from onert_backend.planning import regions
-from onert_backend.planning.attempts import MAX_BUFFERS, Attempts, is_searchable, set_up_work
-from onert_backend.planning.backtracking import EXHAUSTED, SOLVED
+from onert_backend.planning.packers import regions
+from onert_backend.planning.search.attempts import MAX_BUFFERS, Attempts, is_searchable, set_up_work
+from onert_backend.planning.search.backtracking import EXHAUSTED, SOLVED
 from onert_backend.planning.budget import Budget, Progress
-from onert_backend.planning.regions import Region
-from onert_backend.planning.sections import Layout
+from onert_backend.planning.packers.regions import Region
+from onert_backend.planning.sections import Timeline
 
 # The default budget, in units of work. A small problem that takes long is rarely worth it.
 _MAX_WORK = 800_000_000
@@ -43,10 +43,10 @@ _CONE_MARGIN = 16
 
 
 def search(
-    layout: Layout, offsets: Int64Array, floor: int, budget: Budget
+    timeline: Timeline, offsets: Int64Array, floor: int, budget: Budget
 ) -> tuple[Int64Array, int]:
     """Return offsets no higher than these, and a size that no plan is proven to go below."""
-    run = _Search(layout, offsets.copy(), floor, budget)
+    run = _Search(timeline, offsets.copy(), floor, budget)
     run.lower()
     return run.offsets, run.floor
 
@@ -74,10 +74,10 @@ class _Part:
 
 
 class _Search:
-    def __init__(self, layout: Layout, offsets: Int64Array, floor: int, budget: Budget) -> None:
+    def __init__(self, timeline: Timeline, offsets: Int64Array, floor: int, budget: Budget) -> None:
         self.offsets, self.floor = offsets, floor
-        self._layout, self._budget = layout, budget
-        self._size = layout.buffers.height(offsets)
+        self._layout, self._budget = timeline, budget
+        self._size = timeline.buffers.height(offsets)
         self._goal = max(floor, budget.capacity or 0)  # Lowering a part below this gains nothing.
         self._started, self._work, self._stopped = time.perf_counter(), 0, False
         self._max_work = min(_MAX_WORK, _MAX_WORK_PER_BUFFER * len(offsets))
@@ -96,7 +96,7 @@ class _Search:
             heapq.heappush(heap, part)
 
     def _split(self, region: Region, *, exact: bool) -> Iterator[_Part]:
-        """Yield searchable parts, whose members count in the layout.
+        """Yield searchable parts, whose members count in the timeline.
 
         Of a part that is too large, take the cone of what is too high, or else just its summit.
         """

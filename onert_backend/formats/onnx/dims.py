@@ -7,7 +7,7 @@ import onnx
 
 from onert_backend._values import INT64_MAX
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.onnx_file import graphs_in
+from onert_backend.formats.onnx.file import graphs_in
 
 Dimension: TypeAlias = onnx.TensorShapeProto.Dimension
 

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from onert_backend._values import Int64Array
 from onert_backend.jit import kernel, step
-from onert_backend.planning.sections import FREE, Buffers, Layout
+from onert_backend.planning.sections import FREE, Buffers, Timeline
 
 
 class Region(NamedTuple):
     """Buffers to pack, over just the sections that they live in."""
 
-    members: Int64Array  # where each is in the layout or region that this one was taken from
+    members: Int64Array  # where each is in the timeline or region that this one was taken from
     buffers: Buffers
     lifetimes: NDArray[np.float64]
     ground: Int64Array  # the height of what stays, in each section
@@ -32,17 +32,17 @@ class Marks(NamedTuple):
     counts: Int64Array  # a Fenwick tree of the marked ones
 
 
-def whole(layout: Layout) -> Region:
+def whole(timeline: Timeline) -> Region:
     """Return all the buffers, on level ground."""
-    buffers = layout.buffers
+    buffers = timeline.buffers
     ground = np.zeros(buffers.sections, np.int64)
-    return Region(np.arange(len(buffers.size)), buffers, layout.lifetimes, ground)
+    return Region(np.arange(len(buffers.size)), buffers, timeline.lifetimes, ground)
 
 
-def unpinned(layout: Layout) -> Region:
+def unpinned(timeline: Timeline) -> Region:
     """Return the unpinned buffers, on top of the pinned ones."""
-    free = layout.buffers.pin == FREE
-    return whole(layout) if free.all() else _lift(whole(layout), layout.buffers.pin, free)
+    free = timeline.buffers.pin == FREE
+    return whole(timeline) if free.all() else _lift(whole(timeline), timeline.buffers.pin, free)
 
 
 def summit(region: Region, offsets: Int64Array, count: int) -> Region:

@@ -1,0 +1,1 @@
+"""Reading ONNX models. Its modules need the `onnx` extra."""

@@ -1,0 +1,1 @@
+"""Planners that place every buffer in one sweep, and never go back."""

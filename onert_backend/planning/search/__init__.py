@@ -1,0 +1,1 @@
+"""The search that improves on the packers, and can prove a plan the smallest."""
