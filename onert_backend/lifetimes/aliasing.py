@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from onert_backend.ir.graph import Operand
-from onert_backend.program.rules import Reuse
 from onert_backend.lifetimes.schedule import Action, Schedule, Use
+from onert_backend.program.rules import Reuse
 
 
 @dataclass(eq=False)

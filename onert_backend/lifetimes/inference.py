@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.graph import MAX_OPERATIONS, Graph, Operation, Role, Subgraph
 from onert_backend.ir.kinds import TensorKind
-from onert_backend.program.rules import Reuse, is_loop, rule_for
 from onert_backend.lifetimes.schedule import Action, Schedule, Use
+from onert_backend.program.rules import Reuse, is_loop, rule_for
 
 _MAX_DEPTH = 64
 _MAX_STEPS = 4 * MAX_OPERATIONS

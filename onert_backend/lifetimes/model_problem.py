@@ -13,13 +13,13 @@ from onert_backend.lifetimes import ordering
 from onert_backend.lifetimes.aliasing import blocks_of
 from onert_backend.lifetimes.inference import inference, is_folded, values
 from onert_backend.lifetimes.model_plan import ModelPlan, PlacedTensor, Step
-from onert_backend.program.rules import may_need_scratch
 from onert_backend.lifetimes.schedule import Schedule, Use
 from onert_backend.lifetimes.training import training
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.sections import timeline_of
+from onert_backend.program.rules import may_need_scratch
 
 MODEL_ALIGNMENT = 16
 _MAX_BATCH = 2**24

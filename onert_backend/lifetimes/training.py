@@ -9,8 +9,8 @@ from onert_backend.ir.graph import Graph, Operand, Operation, Role
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.optimizers import Optimizer
 from onert_backend.lifetimes.inference import forward_pass, is_folded, values
-from onert_backend.program.rules import Keeps, has_rule, rule_for
 from onert_backend.lifetimes.schedule import Action, Schedule, Use
+from onert_backend.program.rules import Keeps, has_rule, rule_for
 
 _VARIABLE_NAMES = ("m", "v")
 

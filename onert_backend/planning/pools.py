@@ -14,8 +14,8 @@ import numpy as np
 
 from onert_backend._values import Int64Array, format_bytes
 from onert_backend.errors import CapacityError
-from onert_backend.planning.packers import rankings
 from onert_backend.planning.budget import Budget, Deadline, Planner
+from onert_backend.planning.packers import rankings
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan, check_capacities
 from onert_backend.planning.problem import Problem, subproblem

@@ -354,7 +354,7 @@ class TestDamage:
 @pytest.mark.parametrize("package", ["onnx", "onnxscript"])
 def test_missing_extra_says_what_to_install(load, monkeypatch, package):
     data = parse(CALLS).SerializeToString()
-    for name in [name for name in sys.modules if name.startswith("onert_backend.formats.onnx.reader")]:
+    for name in [name for name in sys.modules if name.startswith("onert_backend.formats.onnx")]:
         monkeypatch.delitem(sys.modules, name)
     for name in {package, *(name for name in sys.modules if name.startswith(f"{package}."))}:
         monkeypatch.setitem(sys.modules, name, None)

@@ -64,7 +64,7 @@ class PlanningPass(MemoryPlanningPass):  # type: ignore[misc]
         sizes += [0] * (_DEFAULT_MEMORY + 1 - len(sizes))
 
         if not optimal:
-            stock = memory_planning.packers.greedy(alignment, specs, graph_module, signature, extra_padding)
+            stock = memory_planning.greedy(alignment, specs, graph_module, signature, extra_padding)
             # It drops a memory that only a body uses, so its sizes count only if it has them all.
             if sum(stock.bufsizes) < sum(sizes) and list(map(bool, stock.bufsizes)) == list(
                 map(bool, sizes)

@@ -16,10 +16,10 @@ from onert_backend.lifetimes.model_problem import (
     model_problem,
 )
 from onert_backend.planning.overlaps import Overlap, verify_overlapping
+from onert_backend.planning.packers.sliding import slide
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.sections import timeline_of
-from onert_backend.planning.packers.sliding import slide
 
 UNPLANNED = -1
 

@@ -8,8 +8,8 @@ from onert_backend.planning.packers.bump import bump
 from onert_backend.planning.packers.first_fit import first_fit
 from onert_backend.planning.packers.rankings import best_first
 from onert_backend.planning.packers.regions import Region
-from onert_backend.planning.sections import FREE, Timeline
 from onert_backend.planning.packers.skyline import SkylinePacker
+from onert_backend.planning.sections import FREE, Timeline
 
 _REPAIR_RANKINGS = (
     rankings.by_pressure,

@@ -6,9 +6,9 @@ import numpy as np
 
 from onert_backend._values import Int64Array
 from onert_backend.planning.packers import rankings
+from onert_backend.planning.packers.regions import Region
 from onert_backend.planning.search import backtracking
 from onert_backend.planning.search.backtracking import FLOOR, LOW, LOWEST, PLACED, REMAINING
-from onert_backend.planning.packers.regions import Region
 from onert_backend.planning.sections import FREE
 
 # Each step scans every section, and the index lists each buffer in each of its sections.

@@ -14,11 +14,11 @@ from fractions import Fraction
 import numpy as np
 
 from onert_backend._values import Int64Array
+from onert_backend.planning.budget import Budget, Progress
 from onert_backend.planning.packers import regions
+from onert_backend.planning.packers.regions import Region
 from onert_backend.planning.search.attempts import MAX_BUFFERS, Attempts, is_searchable, set_up_work
 from onert_backend.planning.search.backtracking import EXHAUSTED, SOLVED
-from onert_backend.planning.budget import Budget, Progress
-from onert_backend.planning.packers.regions import Region
 from onert_backend.planning.sections import Timeline
 
 # The default budget, in units of work. A small problem that takes long is rarely worth it.
@@ -76,7 +76,7 @@ class _Part:
 class _Search:
     def __init__(self, timeline: Timeline, offsets: Int64Array, floor: int, budget: Budget) -> None:
         self.offsets, self.floor = offsets, floor
-        self._layout, self._budget = timeline, budget
+        self._timeline, self._budget = timeline, budget
         self._size = timeline.buffers.height(offsets)
         self._goal = max(floor, budget.capacity or 0)  # Lowering a part below this gains nothing.
         self._started, self._work, self._stopped = time.perf_counter(), 0, False
@@ -86,7 +86,7 @@ class _Search:
         """Work on the highest part until it is low enough or cannot be, or the budget is spent."""
         if not self._prepay(_SPLITTING_WORK_PER_BUFFER * len(self.offsets)):
             return
-        heap = list(self._split(regions.whole(self._layout), exact=True))
+        heap = list(self._split(regions.whole(self._timeline), exact=True))
         heapq.heapify(heap)
         while heap and heap[0].height > self._goal and not self._stopped:
             part = heapq.heappop(heap)
