@@ -4,9 +4,9 @@ The names in `__all__` are the public API. Importing them loads neither Numba no
 """
 
 from onert_backend.api import plan, plan_model, plan_pools, replay
-from onert_backend.backend.discovery import get_backend, list_backends
+from onert_backend.backend.catalog import get_backend, list_backends
 from onert_backend.backend.hooks import hookimpl
-from onert_backend.backend.interface import Backend, TensorTypes
+from onert_backend.backend.interface import Backend
 from onert_backend.backend.memory_manager import MemoryManager
 from onert_backend.errors import (
     BackendUnavailableError,
@@ -30,12 +30,11 @@ from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.verify import verify
-from onert_backend.tensors.arena import Arena, HostArena
-from onert_backend.tensors.buffer import Buffer
 from onert_backend.tensors.interface import ITensor, ITrainableTensor
+from onert_backend.tensors.memory import Buffer
 from onert_backend.tensors.registry import TensorRegistry, TensorRegistryTemplate
-from onert_backend.tensors.tensor import Tensor
-from onert_backend.tensors.trainable import TrainableTensor
+from onert_backend.tensors.tensor import Arena, HostArena, Tensor
+from onert_backend.tensors.trainable import TensorTypes, TrainableTensor
 from onert_backend.training.builder import TensorBuilder
 from onert_backend.training.checkpoint import load_checkpoint, save_checkpoint
 from onert_backend.training.tensor_manager import TensorManager

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from onert_backend._values import Integers
-from onert_backend.backend.discovery import get_backend, resolve_planner
+from onert_backend.backend.catalog import get_backend
+from onert_backend.backend.discovery import resolve_planner
 from onert_backend.backend.interface import Backend
 from onert_backend.backend.replay import replay_lifetimes
 from onert_backend.errors import InvalidInputError

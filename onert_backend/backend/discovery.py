@@ -1,28 +1,17 @@
 """Finding backends and planners through entry points. One broken plugin harms no other."""
 
-import inspect
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import pluggy
 
 from onert_backend.backend import hooks
-from onert_backend.errors import BackendUnavailableError, InvalidInputError, OnertBackendError
+from onert_backend.errors import BackendUnavailableError, InvalidInputError
 from onert_backend.planning.budget import Planner
 from onert_backend.planning.solve import BUILT_IN_PLANNERS
-
-if TYPE_CHECKING:
-    from onert_backend.backend.interface import Backend
-
-
-class BackendStatus(NamedTuple):
-    """Whether a backend can run here and, if not, why."""
-
-    name: str
-    available: bool
-    reason: str | None
 
 
 @dataclass
@@ -64,71 +53,37 @@ def _discover() -> _Plugins:
     return found
 
 
-def _load(entry_point: metadata.EntryPoint) -> list[list[tuple[str, Any]]]:
+def _load(entry_point: metadata.EntryPoint) -> tuple[list[tuple[str, Any]], ...]:
     """Return one plugin's backends and planners. It gets its own manager, to fail alone."""
     manager = pluggy.PluginManager(hooks.GROUP)
     manager.add_hookspecs(hooks)
     manager.register(entry_point.load(), entry_point.name)
     manager.check_pending()
-    backends, planners = (
-        [(name, offer) for offers in hook() for name, offer in offers]
-        for hook in (manager.hook.onert_register_backends, manager.hook.onert_register_planners)
-    )
+    backends = [(name, make) for name, make in chain(*manager.hook.onert_register_backends())]
+    planners = [(name, plan) for name, plan in chain(*manager.hook.onert_register_planners())]
     for name, _ in planners:
         if name in BUILT_IN_PLANNERS:
             raise InvalidInputError(f'"{name}" is the name of a built-in planner')
-    return [backends, planners]
+    return backends, planners
 
 
-def get_backend(name: str, **options: Any) -> "Backend":
-    """Return a backend by name. The options are its own, such as a device or a queue.
-
-    Raises:
-        BackendUnavailableError: If it is not installed, or cannot run here.
-    """
+def backend_names() -> list[str]:
+    """Return the name of every backend on offer, and of every plugin that failed to load."""
     found = _discover()
-    factory = found.backends.usable.get(name)
-    if factory is None:
-        raise BackendUnavailableError(_why_missing(name, found))
-    try:
-        inspect.signature(factory).bind(**options)
-    except TypeError as error:
-        raise InvalidInputError(f'The backend "{name}" {error}.') from None
-    try:
-        backend: Backend = factory(**options)
-    except OnertBackendError:
-        raise
-    except Exception as error:
-        raise BackendUnavailableError(
-            f'The backend "{name}" failed to start: {type(error).__name__}: {error}. '
-            "Check that its packages and its driver are installed."
-        ) from error
-    backend.name = name
-    return backend
+    return sorted({*found.backends.usable, *found.backends.broken, *found.failures})
 
 
-def _why_missing(name: str, found: _Plugins) -> str:
+def backend_factory(name: str) -> hooks.BackendFactory:
+    """Return what makes a backend, or raise a BackendUnavailableError that says why not."""
+    found = _discover()
+    if name in found.backends.usable:
+        return found.backends.usable[name]
     if reason := found.backends.broken.get(name) or found.failures.get(name):
-        return reason
+        raise BackendUnavailableError(reason)
     names = ", ".join(sorted(found.backends.usable))
-    advice = (
-        f'There is no backend "{name}". Install the plugin that has it, or use one of: {names}.'
-    )
-    return " ".join((advice, *found.failures.values()))
-
-
-def list_backends() -> list[BackendStatus]:
-    """Try every installed backend, and say which can run here."""
-    found = _discover()
-    statuses = []
-    for name in sorted({*found.backends.usable, *found.backends.broken, *found.failures}):
-        try:
-            get_backend(name)
-        except OnertBackendError as error:
-            statuses.append(BackendStatus(name, False, str(error)))
-        else:
-            statuses.append(BackendStatus(name, True, None))
-    return statuses
+    advice = f"Install the plugin that has it, or use one of: {names}."
+    sentences = f'There is no backend "{name}".', advice, *found.failures.values()
+    raise BackendUnavailableError(" ".join(sentences))
 
 
 def resolve_planner(planner: str | Planner) -> tuple[str, Planner | None]:

@@ -1,18 +1,15 @@
 """The hooks that a plugin may implement. Each is called once, at discovery."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TypeAlias
 
 import pluggy
 
 from onert_backend.planning.budget import Planner
 
-if TYPE_CHECKING:
-    from onert_backend.backend.interface import Backend
-
 GROUP = "onert_backend"
 
-BackendFactory: TypeAlias = Callable[..., "Backend"]
+BackendFactory: TypeAlias = Callable[..., Any]  # returns a Backend
 
 hookspec = pluggy.HookspecMarker(GROUP)
 hookimpl = pluggy.HookimplMarker(GROUP)

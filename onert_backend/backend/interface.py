@@ -1,22 +1,14 @@
 """The base of every backend."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any
 
 from onert_backend._values import format_bytes, whole_number
 from onert_backend.backend.memory_manager import MemoryManager
 from onert_backend.errors import CapacityError, InvalidInputError
 from onert_backend.planning.budget import Planner
-from onert_backend.tensors.arena import Arena
-from onert_backend.tensors.tensor import Tensor
-from onert_backend.tensors.trainable import TrainableTensor
-
-
-class TensorTypes(NamedTuple):
-    """The classes of a backend's tensors."""
-
-    tensor: type[Tensor] = Tensor
-    trainable: type[TrainableTensor] = TrainableTensor
+from onert_backend.tensors.tensor import Arena
+from onert_backend.tensors.trainable import TensorTypes
 
 
 class Backend(ABC):
@@ -42,11 +34,17 @@ class Backend(ABC):
                 f"{self.name} cannot allocate {format_bytes(size)}: the device caps one "
                 f"allocation at {format_bytes(self.max_allocation)}."
             )
-        return self._adopt(self._allocate(size))
+        return self.adopt_arena(self._allocate(size))
 
     def wrap(self, memory: Any) -> Arena:
         """Return an arena over memory that the host owns. Closing it leaves that memory alone."""
-        return self._adopt(self._wrap(memory))
+        return self.adopt_arena(self._wrap(memory))
+
+    def adopt_arena(self, arena: Arena) -> Arena:
+        """Give a new arena this backend's tensors and kernels, as `allocate` and `wrap` do."""
+        arena.tensor_type = self.tensor_types.tensor
+        arena._allocate_beside = self.allocate
+        return arena
 
     def memory_manager(self, planner: str | Planner = "auto") -> MemoryManager:
         """Return a new manager, which plans and allocates in this backend's memory."""
@@ -61,8 +59,3 @@ class Backend(ABC):
 
     def _wrap(self, memory: Any) -> Arena:
         raise InvalidInputError(f"{self.name} cannot work in a host's memory. Use allocate.")
-
-    def _adopt(self, arena: Arena) -> Arena:
-        arena.tensor_type = self.tensor_types.tensor
-        arena._allocate_beside = self.allocate
-        return arena

@@ -1,10 +1,10 @@
 """From claims and releases to planned, allocated and bound memory."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import Protocol, TypeVar
 
 from onert_backend._values import whole_number
 from onert_backend.backend.discovery import resolve_planner
@@ -18,19 +18,26 @@ from onert_backend.planning.plan import Plan
 from onert_backend.planning.pools import split_at
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.solve import solve
-from onert_backend.tensors.arena import Arena
-from onert_backend.tensors.buffer import Buffer
-from onert_backend.tensors.tensor import Tensor
-from onert_backend.tensors.trainable import TrainableTensor
-
-if TYPE_CHECKING:
-    from onert_backend.backend.interface import Backend
+from onert_backend.tensors.memory import Buffer
+from onert_backend.tensors.tensor import Arena, Tensor
+from onert_backend.tensors.trainable import TensorTypes, TrainableTensor
 
 _logger = logging.getLogger(__name__)
 
 _AnyTensor = TypeVar("_AnyTensor", bound=Tensor)
 
 ALIGNMENT = 16
+
+
+class Allocator(Protocol):
+    """What a manager needs of a `Backend`."""
+
+    tensor_types: TensorTypes
+
+    @property
+    def max_allocation(self) -> int | None: ...
+
+    def allocate(self, size: int) -> Arena: ...
 
 
 @dataclass(slots=True)
@@ -49,15 +56,15 @@ class MemoryManager:
     raises StateError and changes nothing.
     """
 
-    def __init__(self, backend: "Backend", *, planner: str | Planner = "auto") -> None:
+    def __init__(self, backend: Allocator, *, planner: str | Planner = "auto") -> None:
         self._backend = backend
         self._planner = resolve_planner(planner)
         self._clock = 0
         self._claims: dict[Index, Claim] = {}
         self._tensors: dict[Index, Tensor] = {}
+        self._apart: set[Index] = set()  # left out of the plans, for `_allocate_apart`
         self._plans: tuple[Plan, ...] | None = None
         self._buffers: dict[Index, Buffer] | None = None  # None unless allocated
-        self._arenas: list[Arena] = []
         self._own_arenas: dict[Index, Arena] = {}  # of dynamic tensors
 
     @property
@@ -69,13 +76,19 @@ class MemoryManager:
     def plans(self) -> tuple[Plan, ...]:
         """The plan of each arena, for the claims so far: several, past `max_allocation`."""
         if self._plans is None:
-            self._plans = self._plan(self._claims)
+            self._plans = self._plan()
         return self._plans
 
     @property
     def capacity(self) -> int:
         """The bytes in all the arenas, for the claims so far."""
         return sum(plan.size for plan in self.plans)
+
+    @property
+    def lifetimes(self) -> dict[Index, range]:
+        """The ticks of the clock for which each claim so far lives."""
+        end = self._clock + 1
+        return {i: range(claim.lower, claim.upper or end) for i, claim in self._claims.items()}
 
     def claim_plan(self, index: Index, size: int, *, persistent: bool = False) -> None:
         """Begin a lifetime. A persistent one counts from the very start, whenever it is claimed."""
@@ -84,7 +97,8 @@ class MemoryManager:
         if index in self._claims:
             raise StateError(f"{index!r} is already claimed. Each index has one lifetime.")
         self._clock += 1
-        self._claims[index] = Claim(size + -size % ALIGNMENT, 0 if persistent else self._clock)
+        padding = -size % ALIGNMENT
+        self._claims[index] = Claim(size + padding, lower=0 if persistent else self._clock)
         self._plans = None
 
     def release_plan(self, index: Index) -> None:
@@ -99,11 +113,23 @@ class MemoryManager:
         claim.upper = self._clock
         self._plans = None
 
+    def add_tensor(self, index: Index, tensor: _AnyTensor, *, apart: bool = False) -> _AnyTensor:
+        """Take a tensor, which `allocate` will bind: if `apart`, through `_allocate_apart`."""
+        self._check_planning("add", index)
+        if index in self._tensors:
+            raise StateError(f"{index!r} is already built.")
+        tensor._name = repr(index)
+        self._tensors[index] = tensor
+        if apart:
+            self._apart.add(index)
+            self._plans = None  # An earlier claim of this index leaves the arena.
+        return tensor
+
     def build_tensor(
         self, index: Index, info: OperandInfo, *, layout: LayoutLike = Layout.UNKNOWN
     ) -> Tensor:
         """Make a tensor of the backend's type, which `allocate` will bind."""
-        return self._manage(index, self._backend.tensor_types.tensor(info, layout=layout))
+        return self.add_tensor(index, self._backend.tensor_types.tensor(info, layout=layout))
 
     def build_trainable_tensor(
         self,
@@ -115,7 +141,7 @@ class MemoryManager:
     ) -> TrainableTensor:
         """Make a weight of the backend's type, which `allocate` will bind."""
         weight_type = self._backend.tensor_types.trainable
-        return self._manage(index, weight_type(info, layout=layout, trainable=trainable))
+        return self.add_tensor(index, weight_type(info, layout=layout, trainable=trainable))
 
     def build_variable(self, index: Index, weight: TrainableTensor) -> Tensor:
         """Make an optimizer variable that suits a weight, which `allocate` will bind."""
@@ -144,10 +170,13 @@ class MemoryManager:
                 raise StateError(
                     f"{index!r} was never claimed. Notify its first use, then allocate."
                 )
+        self._buffers = {}
         try:
-            self._buffers = self._allocate_buffers()
+            # One at a time, so that after a failure `deallocate` finds every arena.
+            for index, buffer in self._allocate_buffers():
+                self._buffers[index] = buffer
             for index, tensor in self._tensors.items():
-                self._bind(index, tensor)
+                self._bind_tensor(index, tensor)
         except BaseException:
             self.deallocate()
             raise
@@ -164,50 +193,49 @@ class MemoryManager:
         """Free the memory and unbind the tensors. The claims stay, for another `allocate`."""
         for tensor in self._tensors.values():
             tensor._own_memory = None
-        for arena in (*self._arenas, *self._own_arenas.values()):
+        arenas = [buffer.arena for buffer in (self._buffers or {}).values()]
+        for arena in (*arenas, *self._own_arenas.values()):
             arena.close()
-        self._buffers, self._arenas, self._own_arenas = None, [], {}
+        self._buffers, self._own_arenas = None, {}
+
+    def _allocate_apart(self) -> Iterable[tuple[Index, Buffer]]:
+        """Yield the memory of each tensor added as `apart`. `deallocate` closes its arena."""
+        if self._apart:
+            raise StateError(f"{type(self).__name__} has no _allocate_apart for tensors apart.")
+        return ()
 
     def _check_planning(self, verb: str, index: Index) -> None:
         if self._buffers is not None:
             raise StateError(f"Cannot {verb} {index!r} after allocation: the plan is already made.")
 
-    def _manage(self, index: Index, tensor: _AnyTensor) -> _AnyTensor:
-        self._check_planning("add", index)
-        if index in self._tensors:
-            raise StateError(f"{index!r} is already built.")
-        tensor._name = repr(index)
-        self._tensors[index] = tensor
-        return tensor
-
-    def _plan(self, claims: Mapping[Index, Claim]) -> tuple[Plan, ...]:
-        if not claims:
+    def _plan(self) -> tuple[Plan, ...]:
+        lifetimes = {i: ticks for i, ticks in self.lifetimes.items() if i not in self._apart}
+        if not lifetimes:
             return ()
         problem = Problem(
-            [claim.lower for claim in claims.values()],
-            [claim.upper or self._clock + 1 for claim in claims.values()],
-            [claim.size for claim in claims.values()],
-            ids=map(repr, claims),
+            [ticks.start for ticks in lifetimes.values()],
+            [ticks.stop for ticks in lifetimes.values()],
+            [self._claims[index].size for index in lifetimes],
+            ids=map(repr, lifetimes),
             alignment=ALIGNMENT,
         )
-        plan, cap = solve(problem, Budget(), *self._planner), self._backend.max_allocation
-        return (
-            (plan,) if cap is None or plan.size <= cap else split_at(problem, cap, *self._planner)
-        )
+        plan = solve(problem, Budget(), *self._planner)
+        cap = self._backend.max_allocation
+        if cap is not None and plan.size > cap:
+            return split_at(problem, cap, *self._planner)
+        return (plan,)
 
-    def _allocate_buffers(self) -> dict[Index, Buffer]:
-        """Allocate the plans, adding each arena to `_arenas`, and return each claim's memory."""
+    def _allocate_buffers(self) -> Iterator[tuple[Index, Buffer]]:
         indices = {repr(index): index for index in self._claims}
-        buffers = {}
         for plan in self.plans:
-            self._arenas.append(arena := self._backend.allocate(plan.size))
+            arena = self._backend.allocate(plan.size)
             columns = plan.problem.ids, plan.offsets.tolist(), plan.problem.size.tolist()
             for name, offset, size in zip(*columns, strict=True):
-                buffers[indices[name]] = Buffer(arena, offset, size)
                 _logger.debug("Bound %s to %d bytes at offset %d", name, size, offset)
-        return buffers
+                yield indices[name], Buffer(arena, offset, size)
+        yield from self._allocate_apart()
 
-    def _bind(self, index: Index, tensor: Tensor) -> None:
+    def _bind_tensor(self, index: Index, tensor: Tensor) -> None:
         if _is_unbounded(tensor.info):
             tensor._own_memory = partial(self._allocate_own, index)
             tensor._unbind("It is dynamic, and gets its memory from apply_shape.")

@@ -14,8 +14,7 @@ from onert_backend.backend.interface import Backend
 from onert_backend.errors import PlanError
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.verify import describe_collision
-from onert_backend.tensors.arena import Arena
-from onert_backend.tensors.tensor import Tensor
+from onert_backend.tensors.tensor import Arena, Tensor
 
 _FREE = 0
 _CHUNK_BYTES = 8 << 20  # bounds the host memory that reading back takes
@@ -32,7 +31,8 @@ def replay_lifetimes(problem: Problem, offsets: Int64Array, backend: Backend) ->
             stamp = 1 + buffer % 255
             expected, written = (_FREE, stamp) if is_birth else (stamp, _FREE)
             for offset, chunk in _chunks(arena, int(offsets[buffer]), int(problem.size[buffer])):
-                if (wrong := chunk.read() != expected).any():
+                wrong = chunk.read() != expected
+                if wrong.any():
                     raise _explain(problem, offsets, buffer, offset + int(wrong.argmax()), backend)
                 chunk.fill(written)
 

@@ -2,7 +2,7 @@
 
 import json
 
-from onert_backend.backend.discovery import list_backends
+from onert_backend.backend.catalog import list_backends
 from onert_backend.cli.arguments import JsonFlag
 from onert_backend.cli.output import say_fields
 

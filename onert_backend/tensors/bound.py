@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.ir.data_type import Layout, LayoutLike
-from onert_backend.ir.operand import OperandInfo, Shape, to_shape
+from onert_backend.ir.operand import OperandInfo, to_shape
 from onert_backend.tensors import dlpack
-from onert_backend.tensors.buffer import Buffer
 from onert_backend.tensors.interface import ITensor
-from onert_backend.tensors.values import host_bytes
-
-if TYPE_CHECKING:
-    from onert_backend.tensors.arena import Arena
+from onert_backend.tensors.memory import Buffer, Memory
 
 _DLPACK_CPU = (1, 0)
+
+
+class _Extent(NamedTuple):
+    """The addresses `[start, end)` that a tensor's values take."""
+
+    space: object = None
+    start: int = 0
+    end: int = 0
 
 
 class BoundTensor(ITensor):
@@ -27,7 +31,7 @@ class BoundTensor(ITensor):
     _name = ""
     """What messages call it, once a manager knows it by an index."""
 
-    _own_memory: "Callable[[int], Arena] | None" = None
+    _own_memory: Callable[[int], Memory] | None = None
     """Gives a dynamic tensor with no `max_shape` a new arena, while its manager is allocated."""
 
     def __init__(self, info: OperandInfo, *, layout: LayoutLike = Layout.UNKNOWN) -> None:
@@ -37,7 +41,7 @@ class BoundTensor(ITensor):
         self._describe(info)
         self._buffer: Buffer | None = None
         self._view: NDArray[Any] | None = None  # of host memory, made at first use
-        self._extent: tuple[object, int, int] = (None, 0, 0)  # its address space, start and end
+        self._extent = _Extent()
         self._why_unbound = "It has no memory yet: allocate it, or call set_buffer."
 
     @property
@@ -56,24 +60,26 @@ class BoundTensor(ITensor):
     def buffer(self) -> Buffer | None:
         return self._buffer
 
-    def set_buffer(self, buffer: Any) -> None:
-        """Bind the tensor to the start of a Buffer, or of writable host memory, with no copy."""
-        if not isinstance(buffer, Buffer):
-            from onert_backend.tensors.arena import HostArena
+    def require_buffer(self) -> Buffer:
+        """Return the tensor's memory, or raise a StateError that says why it has none."""
+        if self._buffer is None:
+            raise StateError(f"{self} cannot be used. {self._why_unbound}")
+        return self._buffer
 
-            memory = host_bytes(buffer)
-            buffer = Buffer(HostArena(memory), 0, len(memory))
+    def set_buffer(self, buffer: Buffer) -> None:
+        """Bind the tensor to the start of a Buffer, with no copy."""
         arena, offset, size = buffer.arena.buffer(buffer.offset, buffer.size)
-        if size < (needed := self._stored_size(self._info)):
+        address, needed = arena.address + offset, self._stored_size(self._info)
+        if size < needed:
             raise InvalidInputError(f"{self} needs {needed} bytes, but got {size}.")
-        if (arena.address + offset) % self.data_type.alignment:
+        if address % self.data_type.alignment:
             raise InvalidInputError(
                 f"{self} is misaligned at offset {offset}: its address must be a multiple of "
                 f"{self.data_type.alignment}. Plan with that alignment."
             )
         self._check_arena(arena)
         self._bind(Buffer(arena, offset, size))
-        self._extent = arena._space, arena.address + offset, arena.address + offset + needed
+        self._extent = _Extent(arena._space, address, address + needed)
         arena._tensors.add(self)
 
     def apply_shape(self, shape: Iterable[int]) -> None:
@@ -112,10 +118,6 @@ class BoundTensor(ITensor):
     def __repr__(self) -> str:
         return f"<{self._name or type(self).__name__}: {self.data_type}{list(self.shape)}>"
 
-    @property
-    def _array_shape(self) -> Shape:
-        return (self.total_size,) if self.data_type.is_packed else self.shape
-
     def _describe(self, info: OperandInfo) -> None:
         """Take a description, and work out once what every operation asks of it."""
         self._info = info
@@ -124,34 +126,33 @@ class BoundTensor(ITensor):
 
     def _host_array(self) -> NDArray[Any]:
         if self._view is None:
-            arena, offset, _ = self._bound()
+            arena, offset, _ = self.require_buffer()
             memory = arena._host_view(offset, self.total_size)
             if memory is None:
                 raise InvalidInputError(f"{self} is not in host memory. Use read for a copy.")
-            self._view = memory.view(self.data_type.numpy).reshape(self._array_shape)
+            self._view = memory.view(self.data_type.numpy).reshape(self.array_shape)
         return self._view
-
-    def _bound(self) -> Buffer:
-        """Return the tensor's memory, or raise StateError."""
-        if self._buffer is None:
-            raise StateError(f"{self} cannot be used. {self._why_unbound}")
-        return self._buffer
 
     def _overlaps(self, other: "BoundTensor") -> bool:
         """Return whether two bound tensors share a byte."""
-        (space, start, end), (other_space, other_start, other_end) = self._extent, other._extent
-        return start < other_end and other_start < end and space == other_space
+        ours, theirs = self._extent, other._extent
+        return ours.start < theirs.end and theirs.start < ours.end and ours.space == theirs.space
+
+    def _leave(self, arena: Memory) -> None:
+        """Let go of an arena that is closing, unless the tensor has since moved to another."""
+        if self._buffer is not None and self._buffer.arena is arena:
+            self._unbind("Its arena is closed.")
 
     def _unbind(self, reason: str) -> None:
         self._bind(None)
-        self._extent = (None, 0, 0)  # The space may be an object that holds the memory.
+        self._extent = _Extent()  # The space may be an object that holds the memory.
         self._why_unbound = reason
 
     def _stored_size(self, info: OperandInfo) -> int:
         """Return the bytes that this type of tensor needs to store `info`."""
         return info.total_size
 
-    def _check_arena(self, arena: "Arena") -> None:
+    def _check_arena(self, arena: Any) -> None:
         """Raise InvalidInputError if this type's kernels cannot work in the arena."""
 
     def _bind(self, buffer: Buffer | None) -> None:

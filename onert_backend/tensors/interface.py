@@ -11,7 +11,7 @@ from onert_backend.errors import InvalidInputError
 from onert_backend.ir.data_type import DataType, Layout
 from onert_backend.ir.operand import OperandInfo, Quantization, Shape
 from onert_backend.ir.optimizers import AdamStep
-from onert_backend.tensors.buffer import Buffer
+from onert_backend.tensors.memory import Buffer
 
 
 class ITensor(ABC):
@@ -56,6 +56,11 @@ class ITensor(ABC):
     def shape(self) -> Shape:
         """The dimensions, in the order of the layout."""
         return self.info.shape
+
+    @property
+    def array_shape(self) -> Shape:
+        """The shape of the array that `read` returns: a row of bytes, for a packed type."""
+        return (self.total_size,) if self.data_type.is_packed else self.shape
 
     @property
     def data_type(self) -> DataType:

@@ -1,5 +1,6 @@
-"""The template for a backend's tensor type."""
+"""The templates for a backend's tensors and arenas, which meet here as each makes the other."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from onert_backend._values import ByteArray
 from onert_backend.errors import InvalidInputError
-from onert_backend.ir.data_type import DataType, Layout
+from onert_backend.ir.data_type import DataType, DataTypeLike, Layout, LayoutLike
+from onert_backend.ir.operand import OperandInfo
 from onert_backend.tensors.bound import BoundTensor
 from onert_backend.tensors.interface import ITensor
+from onert_backend.tensors.memory import Buffer, HostMemory, Memory
 from onert_backend.tensors.values import bytes_of, to_values
 
 # The axes of the source, in the order that the target has them.
@@ -24,25 +27,32 @@ class Tensor(BoundTensor):
     operation gets only tensors that are bound, not empty, apart, and on its own backend.
     """
 
+    def set_buffer(self, buffer: Any) -> None:
+        """Bind the tensor to the start of a Buffer, or of writable host memory, with no copy."""
+        if not isinstance(buffer, Buffer):
+            arena = HostArena(buffer)
+            buffer = arena.buffer(0, arena.size)
+        super().set_buffer(buffer)
+
     def read(self) -> NDArray[Any]:
-        self._bound()
-        values = np.empty(self._array_shape, self.data_type.numpy)
+        self.require_buffer()
+        values = np.empty(self.array_shape, self.data_type.numpy)
         if values.size:
             self._read(bytes_of(values))
         return values
 
     def write(self, array: ArrayLike) -> None:
-        self._bound()
+        self.require_buffer()
         values = to_values(array, self.data_type)
-        if values.shape != self._array_shape:
+        if values.shape != self.array_shape:
             raise InvalidInputError(
-                f"{self} takes an array of shape {self._array_shape}, not {values.shape}."
+                f"{self} takes an array of shape {self.array_shape}, not {values.shape}."
             )
         if values.size:
             self._write(bytes_of(values))
 
     def fill(self, value: float) -> None:
-        self._bound()
+        self.require_buffer()
         element = to_values(value, self.data_type)
         if element.ndim:
             raise InvalidInputError("fill takes one number. To set each value, use write.")
@@ -52,9 +62,8 @@ class Tensor(BoundTensor):
     def copy_from(self, source: ITensor) -> None:
         axes = self._axes_from(source)
         converts = source.data_type is not self.data_type
-        if source.quantization != self.quantization or (
-            (converts or axes) and (self.data_type.is_packed or source.data_type.is_packed)
-        ):
+        repacks = (converts or axes) and (self.data_type.is_packed or source.data_type.is_packed)
+        if repacks or source.quantization != self.quantization:
             raise InvalidInputError(f"Copying {source} to {self} would need a quantizing operator.")
         local = self._local(source)
         if not self.total_size:
@@ -89,19 +98,17 @@ class Tensor(BoundTensor):
     def _check_alike(self, source: ITensor) -> None:
         if isinstance(source, Tensor) and source._form == self._form:
             return
-        if (
-            self._axes_from(source)
-            or source.data_type is not self.data_type
-            or source.quantization != self.quantization
-        ):
+        axes = self._axes_from(source)
+        same_type = source.data_type is self.data_type and source.quantization == self.quantization
+        if axes or not same_type:
             raise InvalidInputError(
                 f"{source} differs from {self} in data type or layout. Convert it with copy_from."
             )
 
     def _local(self, source: ITensor) -> "Tensor":
         """Return the source, or a copy if our kernels cannot reach it or would overwrite it."""
-        arena = self._bound().arena
-        if isinstance(source, Tensor) and arena._reaches(source._bound().arena):
+        arena = self.require_buffer().arena
+        if isinstance(source, Tensor) and arena._reaches(source.require_buffer().arena):
             return self._staged(source, source.data_type) if self._overlaps(source) else source
         values = source.read()
         copy = self._temporary(source, source.data_type)
@@ -111,24 +118,27 @@ class Tensor(BoundTensor):
     def _staged(self, source: "Tensor", data_type: DataType) -> "Tensor":
         copy = self._temporary(source, data_type)
         if copy.total_size:
-            (copy._copy if data_type is source.data_type else copy._convert)(source)
+            take = copy._copy if data_type is source.data_type else copy._convert
+            take(source)
         return copy
 
     def _temporary(self, like: ITensor, data_type: DataType) -> "Tensor":
         size = like.total_size // like.data_type.block.size * data_type.block.size
-        return self._bound().arena._scratch(size).tensor(0, like.shape, data_type)
+        allocate = self.require_buffer().arena._allocate_beside
+        scratch = allocate(size) if allocate else HostArena(np.empty(size, np.uint8))
+        return scratch.tensor(0, like.shape, data_type)
 
     def _read(self, out: ByteArray) -> None:
-        arena, offset, _ = self._bound()
+        arena, offset, _ = self.require_buffer()
         arena._read(offset, out)
 
     def _write(self, data: ByteArray) -> None:
-        arena, offset, _ = self._bound()
+        arena, offset, _ = self.require_buffer()
         arena._write(offset, data)
 
     def _fill(self, element: NDArray[Any]) -> None:
         """Set every value to `element`, an array of rank 0 and of this data type."""
-        self._write(bytes_of(np.broadcast_to(element, self._array_shape)))
+        self._write(bytes_of(np.broadcast_to(element, self.array_shape)))
 
     def _copy(self, source: "Tensor") -> None:
         """Copy a tensor of the same shape and data type."""
@@ -146,3 +156,33 @@ class Tensor(BoundTensor):
         """Add a tensor of the same shape and data type. Integers wrap around."""
         with np.errstate(all="ignore"):
             self.write(self.read() + source.read())
+
+
+class Arena(Memory):
+    """Bytes on a device. A backend implements `_read` and `_write`, which get checked ranges.
+
+    Args:
+        size: The bytes in the arena.
+        address: Where it starts, if it may be misaligned or share bytes with another arena.
+        space: What the address counts in. Arenas can overlap only if their spaces are equal.
+    """
+
+    tensor_type: type[Tensor] = Tensor
+    """What `tensor` makes. The backend sets it."""
+
+    def tensor(
+        self,
+        offset: int,
+        shape: Iterable[int] | int,
+        data_type: DataTypeLike,
+        *,
+        layout: LayoutLike = Layout.UNKNOWN,
+    ) -> Tensor:
+        """Return a view of the bytes from `offset`, with no copy."""
+        tensor = self.tensor_type(OperandInfo(shape, data_type), layout=layout)
+        tensor.set_buffer(self.buffer(offset, tensor.total_size))
+        return tensor
+
+
+class HostArena(HostMemory, Arena):
+    """An arena over writable host memory, such as an array, a bytearray or an mmap."""

@@ -1,6 +1,6 @@
 """The template for a backend's trainable tensor type."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,21 +41,17 @@ class TrainableTensor(Tensor, ITrainableTensor):
     def append_opt_var(self, variable: Tensor) -> None:
         """Add an optimizer variable: of this shape, and float32 unless the weight is float64."""
         self._check_not_frozen()
-        expected = variable_info(self.info)
-        if (
-            not isinstance(variable, Tensor)
-            or variable.is_dynamic
-            or (variable.shape, variable.data_type) != (expected.shape, expected.data_type)
-        ):
+        expected = variable_info(self.info).data_type
+        is_static = isinstance(variable, Tensor) and not variable.is_dynamic
+        if not is_static or (variable.shape, variable.data_type) != (self.shape, expected):
             raise InvalidInputError(
-                f"A variable of {self} is a {expected.data_type} tensor of the same shape, "
-                f"not {variable!r}."
+                f"A variable of {self} is a {expected} tensor of the same shape, not {variable!r}."
             )
         self._opt_vars += (variable,)
 
     def fill_buffer(self, data: Any) -> None:
         """Set the raw bytes, from exactly `total_size` bytes or an array of this data type."""
-        self._bound()
+        self.require_buffer()
         if isinstance(data, np.ndarray):
             if data.dtype not in (np.uint8, self.data_type.numpy):
                 raise InvalidInputError(
@@ -81,9 +77,9 @@ class TrainableTensor(Tensor, ITrainableTensor):
                 "Give the builder optimizer=Adam()."
             )
         m, v = self._opt_vars
-        arena = self._bound().arena
-        reached = arena._reaches(m._bound().arena) and arena._reaches(v._bound().arena)
-        if not reached or self._overlaps(m) or self._overlaps(v) or m._overlaps(v):
+        reaches = self.require_buffer().arena._reaches
+        on_one_backend = reaches(m.require_buffer().arena) and reaches(v.require_buffer().arena)
+        if not on_one_backend or self._overlaps(m) or self._overlaps(v) or m._overlaps(v):
             raise StateError(f"{self} and its variables need separate memory on one backend.")
         if local._overlaps(m) or local._overlaps(v):
             local = self._staged(local, local.data_type)
@@ -103,9 +99,8 @@ class TrainableTensor(Tensor, ITrainableTensor):
         """Take a step in float32, or in float64 for weights of that type."""
         real = variable_info(self.info).data_type.numpy.type
         with np.errstate(all="ignore"):
-            self.write(
-                self.read().astype(real) - real(learning_rate) * gradient.read().astype(real)
-            )
+            change = real(learning_rate) * gradient.read().astype(real)
+            self.write(self.read().astype(real) - change)
 
     def _adam(self, gradient: Tensor, m: Tensor, v: Tensor, step: AdamStep) -> None:
         """Take a step in the data type of the variables."""
@@ -113,7 +108,15 @@ class TrainableTensor(Tensor, ITrainableTensor):
         beta1, rest1, beta2, rest2, rate, epsilon = map(real, step)
         g = gradient.read().astype(real)
         with np.errstate(all="ignore"):
-            mean, square = beta1 * m.read() + rest1 * g, beta2 * v.read() + rest2 * (g * g)
+            mean = beta1 * m.read() + rest1 * g
+            square = beta2 * v.read() + rest2 * (g * g)
             self.write(self.read().astype(real) - rate * mean / (np.sqrt(square) + epsilon))
         m.write(mean)
         v.write(square)
+
+
+class TensorTypes(NamedTuple):
+    """The classes of a backend's tensors."""
+
+    tensor: type[Tensor] = Tensor
+    trainable: type[TrainableTensor] = TrainableTensor

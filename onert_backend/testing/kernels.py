@@ -28,10 +28,8 @@ def _hard_floats(half: DataType) -> NDArray[np.float32]:
         exact = exact[np.isfinite(exact)]
         above = np.append(exact[1:], 2 * exact[-1] - exact[-2])  # The last tie rounds to infinity.
     ties = ((exact + above) / 2).astype(np.float32).view(np.uint32)
-    special = np.array(
-        [0, 1, 0x007FFFFF, 0x7F7FFFFF, 0x7F800000, 0x7F800001, 0x7FFFFFFF], np.uint32
-    )
-    positive = np.concatenate((ties - 1, ties, ties + 1, special))
+    special = [0, 1, 0x007FFFFF, 0x7F7FFFFF, 0x7F800000, 0x7F800001, 0x7FFFFFFF]
+    positive = np.concatenate((ties - 1, ties, ties + 1, np.array(special, np.uint32)))
     return np.concatenate((positive, positive | 2**31)).view(np.float32)
 
 

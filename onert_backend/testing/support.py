@@ -26,9 +26,8 @@ def random_values(shape: Shape, data_type: DataType | str, seed: int = 0) -> NDA
     kind, rng = DataType(data_type), np.random.default_rng(seed)
     if kind.is_float:
         return np.asarray(rng.normal(size=shape)).astype(kind.numpy)
-    return np.asarray(rng.integers(0, 2 if kind is DataType.BOOL else 2**63, shape)).astype(
-        kind.numpy
-    )
+    limit = 2 if kind is DataType.BOOL else 2**63
+    return np.asarray(rng.integers(0, limit, shape)).astype(kind.numpy)
 
 
 @contextmanager

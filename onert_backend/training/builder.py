@@ -140,7 +140,8 @@ class TensorBuilder:
 
     def _kind(self, index: Index, kinds: dict[bool, TensorKind]) -> TensorKind:
         """Return the kind that has the index. The manager reports one that neither has."""
-        return kinds[self._manager.has(kinds[True], index)]
+        is_constant = self._manager.has(kinds[True], index)
+        return kinds[is_constant]
 
 
 def _is_constant(info: OperandInfo) -> bool:

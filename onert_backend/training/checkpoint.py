@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from onert_backend._files import StrPath, replacing
 from onert_backend._values import whole_number
 from onert_backend.errors import InvalidInputError
-from onert_backend.tensors.arena import HostArena
 from onert_backend.tensors.interface import ITensor
 from onert_backend.tensors.registry import TensorRegistryTemplate
-from onert_backend.tensors.tensor import Tensor
+from onert_backend.tensors.tensor import HostArena, Tensor
 from onert_backend.tensors.values import bytes_of
 
 FORMAT = "onert-backend-checkpoint"
@@ -125,12 +124,8 @@ def _check_file(file: Any, tensors: dict[str, ITensor], path: StrPath) -> int:
             )
     for name, tensor in tensors.items():
         dtype = tensor.data_type.numpy  # Asking first teaches NumPy bfloat16.
-        shape = (tensor.total_size,) if tensor.data_type.is_packed else tensor.shape
         array = file.get_tensor(name)
-        if (array.dtype, array.shape, _checksum(array)) != (
-            dtype,
-            shape,
-            checksums.get(name),
-        ):
+        as_described = array.dtype == dtype and array.shape == tensor.array_shape
+        if not as_described or _checksum(array) != checksums.get(name):
             raise InvalidInputError(f'{path} is damaged: "{name}" fails its checksum.')
     return step

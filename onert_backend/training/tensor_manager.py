@@ -111,8 +111,8 @@ class TensorManager:
 
     def allocate(self, *kinds: TensorKind) -> None:
         """Allocate the arenas of these kinds and bind their tensors: all of them, or none."""
-        for kind in self._allocated.intersection(kinds):
-            raise StateError(f"The {kind} tensors are already allocated. Deallocate them first.")
+        if done := [kind for kind in kinds if kind in self._allocated]:
+            raise StateError(f"The {done[0]} tensors are already allocated. Deallocate them first.")
         pending = [manager for manager in self._distinct(*kinds) if not manager.is_allocated]
         try:
             for manager in pending:

@@ -30,6 +30,8 @@ class _Views:
 
     def __init__(self, tensor: ob.Tensor) -> None:
         self.values = values = tensor.numpy().ravel()
+        self.form = tensor.shape, tensor.data_type, tensor.quantization, tensor.layout
+        self.size = tensor.total_size
         self.bits = values.view(f"u{values.itemsize}")
         self.floats = values.view(_HALVES_AS.get(tensor.data_type, values.dtype))
 
@@ -54,19 +56,22 @@ class CpuTensor(ob.Tensor):
     """
 
     def fill(self, value: float) -> None:
-        values, (types, low, high) = self._views.values, self._views.plain_numbers
+        views = self._views
+        types, low, high = views.plain_numbers
         if type(value) not in types or not low <= value <= high:
             super().fill(value)
-        elif self._size <= _SMALL_BYTES:
-            values.fill(value)
+        elif views.size <= _SMALL_BYTES:
+            views.values.fill(value)
         else:
-            self._fill(np.array(value, values.dtype))
+            self._fill(np.array(value, views.values.dtype))
 
     def copy_from(self, source: ob.ITensor) -> None:
-        if type(source) is CpuTensor and source._form == self._form and self._size < _COPY_BYTES:
-            self._views.bits[...] = source._views.bits  # NumPy allows for overlap.
-        else:
-            super().copy_from(source)
+        if type(source) is CpuTensor:
+            ours, theirs = self._views, source._views
+            if ours.form == theirs.form and ours.size < _COPY_BYTES:
+                ours.bits[...] = theirs.bits  # NumPy allows for overlap.
+                return
+        super().copy_from(source)
 
     @cached_property
     def _views(self) -> _Views:
@@ -89,7 +94,7 @@ class CpuTensor(ob.Tensor):
             _operations().fill(target, bits)
 
     def _copy(self, source: ob.Tensor) -> None:
-        if self._size < _COPY_BYTES:
+        if self.total_size < _COPY_BYTES:
             self._views.bits[...] = _views_of(source).bits
         else:
             _operations().copy(self._views.bits, _views_of(source).bits)

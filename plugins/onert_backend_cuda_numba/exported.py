@@ -29,7 +29,7 @@ class ExportedTensor(ob.Tensor):
             self._lent += (span.owner,)
         return {
             "version": 3,
-            "shape": self._array_shape,
+            "shape": self.array_shape,
             "typestr": self.data_type.numpy.str,
             "data": (span.address if span.size else 0, False),
             "strides": None,
@@ -52,7 +52,7 @@ class ExportedTensor(ob.Tensor):
 
     @property
     def _device(self) -> Device:
-        return cast(CudaArena, self._bound().arena).device
+        return cast(CudaArena, self.require_buffer().arena).device
 
     def _check_arena(self, arena: ob.Arena) -> None:
         if not isinstance(arena, CudaArena):
@@ -61,5 +61,5 @@ class ExportedTensor(ob.Tensor):
 
 def span_of(tensor: ob.Tensor) -> Span:
     """Return the bytes of a tensor that is in a `CudaArena`."""
-    arena, offset, _ = tensor._bound()
+    arena, offset, _ = tensor.require_buffer()
     return cast(CudaArena, arena).span.part(offset, tensor.total_size)

@@ -53,7 +53,7 @@ class Gpu:
             return Span(0, 0)
         with using(self.ordinal):
             try:
-                block = _Block(self.ordinal, size)
+                block = _Allocation(self.ordinal, size)
             except ob.CapacityError:
                 free, total = call("cuMemGetInfo")
                 raise no_room(size, f"GPU {self.ordinal} has {free:,} of {total:,} free") from None
@@ -101,7 +101,7 @@ class Gpu:
             call("cuStreamSynchronize", self._handle)
 
 
-class _Block:
+class _Allocation:
     """An allocation, which is freed with its last reference."""
 
     def __init__(self, ordinal: int, size: int) -> None:

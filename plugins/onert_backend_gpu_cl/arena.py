@@ -25,19 +25,19 @@ class ClArena(ob.Arena):
     def __init__(self, device: Device, memory: Any, size: int, *, address: int = 0) -> None:
         super().__init__(size, address=address, space=("opencl", memory.int_ptr))
         self._device = device
-        self._memory = memory
+        self._cl_object = memory
 
     @property
     def cl_memory(self) -> Any:
         """The pyopencl buffer or image. In a buffer, the arena starts at the byte `address`."""
         if self.closed:
             raise ob.StateError("The arena is closed. Allocate a new one.")
-        return self._memory
+        return self._cl_object
 
     def _free(self) -> None:
         # pyopencl releases it with the last reference. An explicit release would leave a host
         # that still holds the object with a dangling handle.
-        self._memory = None
+        self._cl_object = None
 
 
 class BufferArena(ClArena):
@@ -47,7 +47,7 @@ class BufferArena(ClArena):
         super().__init__(device, span.memory, span.size, address=span.offset)
 
     def _span(self, offset: int, size: int) -> Span:
-        return Span(self._memory, self.address + offset, size)
+        return Span(self._cl_object, self.address + offset, size)
 
     def _read(self, offset: int, out: NDArray[np.uint8]) -> None:
         self._device.read(self._span(offset, len(out)), out)

@@ -55,7 +55,7 @@ class ClBackend(ob.Backend):
         return BufferArena(self._device, self._device.allocate(size))
 
     def _allocate_image(self, spec: ImageSpec) -> ob.Arena:
-        return self._adopt(allocate_image(self._device, spec))
+        return self.adopt_arena(allocate_image(self._device, spec))
 
     def _wrap(self, memory: Any) -> ob.Arena:
         return wrap(self._device, memory)

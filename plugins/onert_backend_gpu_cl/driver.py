@@ -1,5 +1,6 @@
 """Finding a device that works, or taking the host's."""
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -61,10 +62,8 @@ def _installed_devices() -> list[cl.Device]:
         return []
     devices = []
     for platform in platforms:
-        try:
+        with suppress(cl.Error):
             devices += platform.get_devices()
-        except cl.Error:
-            continue
     return devices
 
 

@@ -62,10 +62,10 @@ class TextureArena(ClArena):
         device.finish()  # Drivers allocate at first use, so only this shows whether there is room.
 
     def _upload(self, texels: Span, corner: Extent) -> None:
-        self._transfer(self._memory, texels.memory, texels.offset, corner)
+        self._transfer(self._cl_object, texels.memory, texels.offset, corner)
 
     def _download(self, texels: Span, corner: Extent) -> None:
-        self._transfer(texels.memory, self._memory, texels.offset, corner)
+        self._transfer(texels.memory, self._cl_object, texels.offset, corner)
 
     def _transfer(
         self, target: cl.MemoryObject, source: cl.MemoryObject, offset: int, corner: Extent

@@ -1,24 +1,35 @@
 """onert's ClMemoryManager."""
 
 import logging
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import onert_backend as ob
-from onert_backend_gpu_cl.limits import ImageSpec, choose_image
+from onert_backend_gpu_cl.limits import ImageLimit, ImageSpec, choose_image
 from onert_backend_gpu_cl.pool import PooledImage, Request, plan_pool
 from onert_backend_gpu_cl.reserver import Reservation, TensorReserver
 from onert_backend_gpu_cl.storage import Precision, StorageType, stored_data_type, to_bhwc
 from onert_backend_gpu_cl.stored import StoredTensor, StoredTrainableTensor
 
-if TYPE_CHECKING:
-    from onert_backend_gpu_cl.backend import ClBackend
-
 # Under the core's logger, so that one setting shows every binding.
 _logger = logging.getLogger("onert_backend.gpu_cl")
 
 _Stored = TypeVar("_Stored", bound=StoredTensor)
+
+
+class ClAllocator(Protocol):
+    """What the manager needs of a `ClBackend`."""
+
+    tensor_types: ob.TensorTypes
+    max_allocation: int
+    precision: Precision
+    storage_type: StorageType
+    image_limits: dict[StorageType, ImageLimit]
+
+    def allocate(self, size: int) -> ob.Arena: ...
+
+    def _allocate_image(self, spec: ImageSpec) -> ob.Arena: ...
 
 
 class ClMemoryManager(ob.MemoryManager):
@@ -30,10 +41,9 @@ class ClMemoryManager(ob.MemoryManager):
         reserver: The largest shape and the descriptor of each tensor built, by index.
     """
 
-    _backend: "ClBackend"
-
-    def __init__(self, backend: "ClBackend", *, planner: Any = "auto") -> None:
+    def __init__(self, backend: ClAllocator, *, planner: Any = "auto") -> None:
         super().__init__(backend, planner=planner)
+        self._allocator = backend
         self.reserver = TensorReserver()
         self._images: dict[Hashable, ImageSpec] = {}
 
@@ -90,40 +100,33 @@ class ClMemoryManager(ob.MemoryManager):
     ) -> _Stored:
         if not isinstance(info, ob.OperandInfo):
             raise ob.InvalidInputError(f"A tensor is described by an OperandInfo, not by {info!r}.")
-        backend = self._backend
+        backend = self._allocator
         precision = Precision(backend.precision if precision is None else precision)
         wanted = StorageType(backend.storage_type if storage_type is None else storage_type)
         if info.dynamic and info.max_shape is None:
             wanted = StorageType.BUFFER  # It could outgrow any image.
         shape = to_bhwc(info if info.max_shape is None else replace(info, shape=info.max_shape))
         stored_type = stored_data_type(info.data_type, precision)
-        image = choose_image(
-            shape, stored_type, wanted, backend.image_limits, backend.max_allocation
-        )
+        limits = backend.image_limits
+        image = choose_image(shape, stored_type, wanted, limits, backend.max_allocation)
 
-        tensor = self._manage(index, tensor_type(info, stored_type, image, **options))
+        tensor = tensor_type(info, stored_type, image, **options)
+        self.add_tensor(index, tensor, apart=image is not None)
         self.reserver[index] = Reservation(shape, tensor.descriptor._replace(layout=shape.layout))
         if image is not None:
             self._images[index] = image
-            self._plans = None  # An earlier claim of this index leaves the arena.
         return tensor
-
-    def _plan(self, claims: Mapping[Hashable, Any]) -> tuple[ob.Plan, ...]:
-        in_buffers = {index: claim for index, claim in claims.items() if index not in self._images}
-        return super()._plan(in_buffers)
 
     def _plan_images(self) -> list[PooledImage]:
         return plan_pool(
-            Request(index, self._images[index], claim.lower, claim.upper or self._clock + 1)
-            for index, claim in self._claims.items()
+            Request(index, self._images[index], ticks.start, ticks.stop)
+            for index, ticks in self.lifetimes.items()
             if index in self._images
         )
 
-    def _allocate_buffers(self) -> dict[Hashable, ob.Buffer]:
-        buffers = super()._allocate_buffers()
+    def _allocate_apart(self) -> Iterator[tuple[Hashable, ob.Buffer]]:
         for number, image in enumerate(self._plan_images()):
-            self._arenas.append(arena := self._backend._allocate_image(image.spec))
+            arena = self._allocator._allocate_image(image.spec)
             for turn in image.turns:
-                buffers[turn.key] = arena.buffer(0, arena.size)
                 _logger.debug("Bound %r to %s %d", turn.key, image.spec.storage_type, number)
-        return buffers
+                yield turn.key, arena.buffer(0, arena.size)

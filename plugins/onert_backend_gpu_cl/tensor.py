@@ -29,11 +29,11 @@ class ClTensor(ob.Tensor):
     @property
     def cl_offset(self) -> int:
         """The byte of `cl_memory` at which the tensor starts: 0 in an image."""
-        return self._arena.address + self._bound().offset
+        return self._arena.address + self.require_buffer().offset
 
     @property
     def _arena(self) -> ClArena:
-        return cast(ClArena, self._bound().arena)
+        return cast(ClArena, self.require_buffer().arena)
 
     @property
     def _device(self) -> Device:
@@ -119,5 +119,5 @@ def _ours(tensor: ob.Tensor) -> ClTensor:
     if isinstance(tensor, ClTensor):
         return tensor
     view = ClTensor(tensor.info)
-    view.set_buffer(tensor._bound())
+    view.set_buffer(tensor.require_buffer())
     return view

@@ -63,3 +63,63 @@ def test_arena_past_the_cap_of_the_device_is_split(cpu, planner):
     assert len({(buffer.arena, buffer.offset) for buffer in buffers}) == 5
     with pytest.raises(ob.CapacityError, match="caps one allocation"):
         replayed(cpu, planner, [("claim", 0, 1025)])
+
+
+class OneArenaEach(ob.MemoryManager):
+    """Gives each tensor apart an arena, as long as its supply lasts."""
+
+    def __init__(self, backend, supply):
+        super().__init__(backend)
+        self.supply = supply
+
+    def _allocate_apart(self):
+        for index in "ab":
+            if index not in self.supply:
+                raise ob.CapacityError("no more")
+            yield index, self.supply[index].buffer(0, 32)
+
+
+def with_two_apart(manager):
+    info = ob.OperandInfo(8, "float32")
+    tensors = [manager.add_tensor(index, ob.Tensor(info), apart=index != "c") for index in "abc"]
+    for index in "abc":
+        manager.start_lifetime(index)
+    return tensors
+
+
+def test_lifetimes_are_half_open_and_an_unreleased_one_lasts_to_the_end(cpu):
+    manager = cpu.memory_manager()
+    manager.claim_plan("early", 1)
+    manager.release_plan("early")
+    manager.claim_plan("late", 1)
+    manager.claim_plan("weight", 1, persistent=True)
+    assert manager.lifetimes == {"early": range(1, 2), "late": range(3, 5), "weight": range(5)}
+
+
+def test_tensors_apart_stay_out_of_the_plan_and_are_bound_and_freed_with_it(cpu):
+    supply = {index: cpu.allocate(32) for index in "ab"}
+    manager = OneArenaEach(cpu, supply)
+    a, b, c = with_two_apart(manager)
+    manager.allocate()
+    assert [plan.size for plan in manager.plans] == [32]
+    arenas = [tensor.buffer.arena for tensor in (a, b, c)]
+    assert arenas[:2] == [supply["a"], supply["b"]]
+    manager.deallocate()
+    assert all(arena.closed for arena in arenas)
+
+
+def test_failure_to_allocate_apart_closes_what_was_allocated(cpu):
+    manager = OneArenaEach(cpu, {"a": cpu.allocate(32)})
+    tensors = with_two_apart(manager)
+    with pytest.raises(ob.CapacityError, match="no more"):
+        manager.allocate()
+    assert manager.supply["a"].closed
+    assert not manager.is_allocated
+    assert [tensor.buffer for tensor in tensors] == [None] * 3
+
+
+def test_tensor_apart_needs_a_manager_that_can_place_it(cpu):
+    manager = cpu.memory_manager()
+    with_two_apart(manager)
+    with pytest.raises(ob.StateError, match="no _allocate_apart"):
+        manager.allocate()

@@ -70,3 +70,19 @@ def test_calc_offset_matches_numpy_strides(cpu):
         assert tensor.calc_offset(coords) == np.dot(coords, strides)
     with pytest.raises(ob.InvalidInputError, match="not a position"):
         tensor.calc_offset((0, 3, 0))
+
+
+def test_host_memory_given_to_a_tensor_becomes_a_host_arena():
+    tensor = ob.Tensor(ob.OperandInfo(2, "int8"))
+    tensor.set_buffer(bytearray([3, 4]))
+    arena = tensor.require_buffer().arena
+    assert isinstance(arena, ob.HostArena)
+    assert isinstance(arena, ob.Arena)
+    assert arena.tensor(1, 1, "int8").read().tolist() == [4]
+
+
+def test_closing_an_arena_spares_a_tensor_that_has_moved_on(cpu):
+    with cpu.allocate(2) as arena:
+        tensor = arena.tensor(0, 2, "int8")
+        tensor.set_buffer(bytearray([3, 4]))
+    assert tensor.read().tolist() == [3, 4]

@@ -1,36 +1,35 @@
-"""One allocation, which tensors share."""
+"""Bytes on a device, and ranges of them: the half of `Arena` that needs no tensor."""
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from onert_backend._values import ByteArray, whole_number
 from onert_backend.errors import InvalidInputError, StateError
-from onert_backend.ir.data_type import DataTypeLike, Layout, LayoutLike
-from onert_backend.ir.operand import OperandInfo
-from onert_backend.tensors.buffer import Buffer
-from onert_backend.tensors.tensor import Tensor
 from onert_backend.tensors.values import host_bytes
 
 _HOST = object()  # the address space of this process
 
 
-class Arena(ABC):
-    """Bytes on a device. A backend implements `_read` and `_write`, which get checked ranges.
+class Buffer(NamedTuple):
+    """`size` bytes at `offset` in an arena. Get one from `Arena.buffer`, which checks the range."""
 
-    Args:
-        size: The bytes in the arena.
-        address: Where it starts, if it may be misaligned or share bytes with another arena.
-        space: What the address counts in. Arenas can overlap only if their spaces are equal.
-    """
+    arena: "Memory"
+    offset: int
+    size: int
 
-    tensor_type: type[Tensor] = Tensor
-    """What `tensor` makes. The backend sets it."""
 
-    _allocate_beside: "Callable[[int], Arena] | None" = None
+class _Tenant(Protocol):
+    def _leave(self, arena: "Memory") -> None: ...
+
+
+class Memory(ABC):
+    """One allocation. Every instance is an `Arena`, which documents the arguments."""
+
+    _allocate_beside: Callable[[int], Any] | None = None
     """The `allocate` of the backend that made this arena."""
 
     def __init__(self, size: int, *, address: int = 0, space: object = None) -> None:
@@ -38,7 +37,7 @@ class Arena(ABC):
         self._size = size
         self._address = address
         self._closed = False
-        self._tensors: weakref.WeakSet[Tensor] = weakref.WeakSet()
+        self._tensors: weakref.WeakSet[_Tenant] = weakref.WeakSet()
 
     @property
     def size(self) -> int:
@@ -66,27 +65,13 @@ class Arena(ABC):
             )
         return Buffer(self, offset, size)
 
-    def tensor(
-        self,
-        offset: int,
-        shape: Iterable[int] | int,
-        data_type: DataTypeLike,
-        *,
-        layout: LayoutLike = Layout.UNKNOWN,
-    ) -> Tensor:
-        """Return a view of the bytes from `offset`, with no copy."""
-        tensor = self.tensor_type(OperandInfo(shape, data_type), layout=layout)
-        tensor.set_buffer(self.buffer(offset, tensor.total_size))
-        return tensor
-
     def close(self) -> None:
         """Unbind every tensor and free the memory. An array handed out keeps its bytes alive."""
         if self._closed:
             return
         self._closed = True
         for tensor in list(self._tensors):
-            if tensor.buffer is not None and tensor.buffer.arena is self:
-                tensor._unbind("Its arena is closed.")
+            tensor._leave(self)
         self._free()
 
     def __enter__(self) -> Self:
@@ -99,16 +84,11 @@ class Arena(ABC):
         """Return a range as an array with no copy, if it is in host memory."""
         return None
 
-    def _reaches(self, other: "Arena") -> bool:
+    def _reaches(self, other: "Memory") -> bool:
         """Return whether this arena's kernels can read the other, in the order of operations."""
-        beside = self._allocate_beside
-        return other is self or (beside is not None and beside == other._allocate_beside)
-
-    def _scratch(self, size: int) -> "Arena":
-        """Return a temporary arena that this one reaches."""
-        if self._allocate_beside is None:
-            return HostArena(np.empty(size, np.uint8))
-        return self._allocate_beside(size)
+        allocate = self._allocate_beside
+        same_backend = allocate is not None and allocate == other._allocate_beside
+        return other is self or same_backend
 
     @abstractmethod
     def _read(self, offset: int, out: ByteArray) -> None:
@@ -122,8 +102,8 @@ class Arena(ABC):
         """Let go of the memory."""
 
 
-class HostArena(Arena):
-    """An arena over writable host memory, such as an array, a bytearray or an mmap."""
+class HostMemory(Memory):
+    """The bytes of a `HostArena`."""
 
     def __init__(self, memory: Any) -> None:
         self._memory = host_bytes(memory)
@@ -134,7 +114,7 @@ class HostArena(Arena):
     def _host_view(self, offset: int, size: int) -> ByteArray:
         return self._memory[offset : offset + size]
 
-    def _reaches(self, other: Arena) -> bool:
+    def _reaches(self, other: Memory) -> bool:
         return other._space is _HOST
 
     def _read(self, offset: int, out: ByteArray) -> None:
