@@ -1,4 +1,8 @@
-"""What each operator allows and needs, as one table. It names TFLite's, circle's and ONNX's."""
+"""What each operator allows and needs, as one table. It names TFLite's, circle's and ONNX's.
+
+Each name needs a case in tests/program/rules, which checks its row against the operator's real
+runtime and PyTorch's autograd.
+"""
 
 import enum
 from typing import NamedTuple
@@ -45,10 +49,10 @@ _TABLE = {
         RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 LOGISTIC TANH EXP SQRT RSQRT ELU
         Relu Sigmoid Tanh Exp Sqrt Reciprocal Elu HardSigmoid""",
     Rule(Reuse.IN_PLACE, Keeps.INPUTS): """
-        DIV MAXIMUM MINIMUM SQUARED_DIFFERENCE PRELU Div PRelu""",
+        DIV MAXIMUM MINIMUM SQUARED_DIFFERENCE PRELU POW Div PRelu Pow Clip""",
     Rule(Reuse.IN_PLACE, Keeps.INPUTS, _FIRST): """
-        ABS LOG SIN COS SQUARE POW GELU HARD_SWISH LEAKY_RELU
-        Abs Log Sin Cos Pow Erf Gelu HardSwish LeakyRelu Clip Softplus""",
+        ABS LOG SIN COS SQUARE GELU HARD_SWISH LEAKY_RELU
+        Abs Log Sin Cos Erf Gelu HardSwish LeakyRelu Softplus""",
     Rule(Reuse.IN_PLACE, Keeps.NOTHING, _NO_INPUT): """
         FLOOR CEIL ROUND SIGN LOGICAL_NOT LOGICAL_AND LOGICAL_OR QUANTIZE
         Floor Ceil Round Sign Not And Or""",
@@ -60,12 +64,12 @@ _TABLE = {
     Rule(keeps=Keeps.OUTPUTS): "SOFTMAX LOG_SOFTMAX Softmax LogSoftmax",
     Rule(keeps=Keeps.NOTHING): """
         ADD_N CONCATENATION PACK UNPACK SPLIT SPLIT_V AVERAGE_POOL_2D CAST DEQUANTIZE
-        DEPTH_TO_SPACE SPACE_TO_DEPTH
-        Sum Concat Split AveragePool GlobalAveragePool Cast DepthToSpace SpaceToDepth""",
+        DEPTH_TO_SPACE SPACE_TO_DEPTH PADV2 FILL
+        Sum Concat Split AveragePool GlobalAveragePool Cast DepthToSpace SpaceToDepth Pad""",
     Rule(keeps=Keeps.NOTHING, differentiable=_FIRST): """
-        TRANSPOSE PAD PADV2 MIRROR_PAD SLICE STRIDED_SLICE TILE BROADCAST_TO MEAN SUM GATHER
+        TRANSPOSE PAD MIRROR_PAD SLICE STRIDED_SLICE TILE BROADCAST_TO MEAN SUM GATHER
         RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
-        Transpose Pad Slice Tile Expand ReduceMean ReduceSum Gather Resize Upsample""",
+        Transpose Slice Tile Expand ReduceMean ReduceSum Gather Resize Upsample""",
     Rule(keeps=Keeps.NOTHING, differentiable=(1, 2)): "SELECT SELECT_V2 EMBEDDING_LOOKUP Where",
     Rule(keeps=Keeps.INPUTS): """
         TRANSPOSE_CONV RMS_NORM INSTANCE_NORM
@@ -74,7 +78,7 @@ _TABLE = {
         MAX_POOL_2D REDUCE_MAX REDUCE_MIN L2_NORMALIZATION LOCAL_RESPONSE_NORMALIZATION
         MaxPool GlobalMaxPool ReduceMax ReduceMin LRN Max Min""",
     Rule(keeps=Keeps.NOTHING, differentiable=_NO_INPUT): """
-        SHAPE RANK RANGE FILL ZEROS_LIKE ONE_HOT ARG_MAX ARG_MIN
+        SHAPE RANK RANGE ZEROS_LIKE ONE_HOT ARG_MAX ARG_MIN
         EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL
         Shape Size Range Constant ConstantOfShape OneHot ArgMax ArgMin
         Equal Less LessOrEqual Greater GreaterOrEqual""",
