@@ -1,15 +1,17 @@
 """Attempts to pack one region within a capacity: the Python side of `backtracking`."""
 
 from collections.abc import Callable
+from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 
 from onert_backend._values import Int64Array
 from onert_backend.planning.packers import rankings
 from onert_backend.planning.packers.regions import Region
-from onert_backend.planning.search import backtracking
-from onert_backend.planning.search.backtracking import FLOOR, LOW, LOWEST, PLACED, REMAINING
-from onert_backend.planning.sections import FREE
+from onert_backend.planning.search.backtracking import PAUSED, advance
+from onert_backend.planning.search.state import Guide, index_sections, opening_of
+from onert_backend.planning.sections import Buffers
 
 # Each step scans every section, and the index lists each buffer in each of its sections.
 MAX_BUFFERS = 4_000
@@ -25,7 +27,6 @@ _NOISE = 0.8  # A priority is scaled by up to this much more.
 _FAILURES_KEPT = 0.5  # from one attempt to the next
 _STEPS_PER_BUFFER = 4
 _MIN_STEPS = 1_000
-_TRAIL_LENGTH = 4_000_000
 
 # Work is counted in about the time of one array access in the kernel.
 _SLICE_WORK = 2_000_000
@@ -34,17 +35,26 @@ _SET_UP_WORK = 100_000
 _SET_UP_WORK_PER_ENTRY = 15
 
 
+class Attempt(NamedTuple):
+    """How one attempt ended."""
+
+    outcome: int  # one of those in `backtracking`
+    offsets: Int64Array  # valid only if that is SOLVED
+    work: int
+
+
 def is_searchable(region: Region) -> bool:
     """Return whether a region is small enough to search."""
-    buffers = region.buffers
-    return len(buffers.size) <= MAX_BUFFERS and (buffers.end - buffers.start).sum() <= _MAX_INDEX
+    return len(region.members) <= MAX_BUFFERS and _index_entries(region) <= _MAX_INDEX
 
 
 def set_up_work(region: Region) -> int:
     """Return the work that it takes to make a region's Attempts."""
-    return _SET_UP_WORK + _SET_UP_WORK_PER_ENTRY * int(
-        (region.buffers.end - region.buffers.start).sum()
-    )
+    return _SET_UP_WORK + _SET_UP_WORK_PER_ENTRY * _index_entries(region)
+
+
+def _index_entries(region: Region) -> int:
+    return int((region.buffers.end - region.buffers.start).sum())
 
 
 class Attempts:
@@ -61,83 +71,42 @@ class Attempts:
     def __init__(self, region: Region, spend: Callable[[int], bool]) -> None:
         self._buffers = buffers = region.buffers
         self._spend = spend
-        self._index = index = _index(region)
-        self._start = _first_cells(region, index)
-        self._scores = [ranking(buffers, region.lifetimes) for ranking in _RANKINGS]
+        self._index = index_sections(buffers)
+        self._opening = opening_of(region, self._index)
+        self._scores = cycle([ranking(buffers, region.lifetimes) for ranking in _RANKINGS])
         self._failures = np.ones(buffers.sections)
         self._noise = np.random.PCG64(0)  # Its raw bits are promised never to change.
-        self._count = 0
 
-        sections = self._start[:, : buffers.sections]
-        self.floor = int((sections[FLOOR] + sections[REMAINING] - index.overhang).max())
-        grain = np.gcd.reduce(np.append(buffers.size, self._start[LOW, : len(buffers.size)]))
-        if (grain % buffers.alignment).any():
-            grain = np.gcd.reduce(buffers.alignment[buffers.alignment > 1], initial=grain)
-        self.grain = int(grain)
+        sections = self._opening.sections[:-1]
+        self.floor = int((sections["floor"] + sections["remaining"] - self._index.overhang).max())
+        self.grain = _grain(buffers, self._opening.buffers["low"])
 
-    def attempt(self, capacity: int, length: int) -> tuple[int, Int64Array, int]:
-        """Search for `length` units of steps, within a capacity of at least `floor`.
+    def attempt(self, capacity: int, length: int) -> Attempt:
+        """Search for `length` units of steps, within a capacity of at least `floor`."""
+        max_steps = length * max(_STEPS_PER_BUFFER * len(self._buffers.size), _MIN_STEPS)
+        state, guide = self._opening.new_state(max_steps), self._next_guide(capacity)
 
-        Return the outcome, the offsets if that is SOLVED, and the work that it took.
-        """
-        count = len(self._buffers.size)
-        max_steps = length * max(_STEPS_PER_BUFFER * count, _MIN_STEPS)
-        state = backtracking.State(
-            cells=self._start.copy(),
-            trail=np.empty((min(_TRAIL_LENGTH, 64 * self._start.size * count), 3), np.int64),
-            decisions=np.empty(min(max_steps, 256 * count), backtracking.DECISION),
-            counters=np.zeros(1, backtracking.COUNTERS),
-            candidates=np.zeros(self._buffers.sections + 1, np.int64),
-            offsets=np.empty(count, np.int64),
-        )
-        noise = 1 + _NOISE * (self._noise.random_raw(count) / 2**64)
+        outcome, work = PAUSED, 0
+        may_go_on = self._spend(_ATTEMPT_WORK)
+        while outcome == PAUSED and may_go_on:
+            pause_at = work + _SLICE_WORK
+            outcome = advance(self._buffers, self._index, state, guide, max_steps, pause_at)
+            work_before, work = work, int(state.counters["work"][0])
+            may_go_on = self._spend(work - work_before)
+        return Attempt(outcome, state.offsets, work + _ATTEMPT_WORK)
+
+    def _next_guide(self, capacity: int) -> Guide:
+        """Shake the next ranking's scores, and let the earlier attempts' failures fade."""
+        fractions = self._noise.random_raw(len(self._buffers.size)) / 2**64
+        priority = next(self._scores) * (1 + _NOISE * fractions)
         self._failures = 1 + (self._failures - 1) * _FAILURES_KEPT
-        priority = self._scores[self._count % len(self._scores)] * noise
-        guide = backtracking.Guide(capacity, priority, self._failures)
-        self._count += 1
-
-        outcome, work, going = backtracking.PAUSED, 0, self._spend(_ATTEMPT_WORK)
-        while outcome == backtracking.PAUSED and going:
-            outcome = backtracking.advance(
-                self._buffers, self._index, state, guide, max_steps, work + _SLICE_WORK
-            )
-            before, work = work, int(state.counters["work"][0])
-            going = self._spend(work - before)
-        return outcome, state.offsets, work + _ATTEMPT_WORK
+        return Guide(capacity, priority, self._failures)
 
 
-def _index(region: Region) -> backtracking.Index:
-    buffers = region.buffers
-    lengths, edges = buffers.end - buffers.start, np.arange(buffers.sections + 1)
-    # Short buffers come first: they are the likeliest to lie on a floor, which ends a scan.
-    short_first = np.argsort(lengths, kind="stable")
-    lengths = lengths[short_first]
-    shift = buffers.start[short_first] - (np.cumsum(lengths) - lengths)
-    section = np.arange(lengths.sum()) + np.repeat(shift, lengths)
-    by_section = np.argsort(
-        section.astype(np.uint32 if edges[-1] >> 16 else np.uint16), kind="stable"
-    )
-    live = np.repeat(short_first, lengths)[by_section]
-    first = np.searchsorted(section[by_section], edges)
-
-    padding = -buffers.size % np.gcd.reduce(buffers.alignment)
-    overhang = np.maximum.reduceat(padding[live], first[:-1])
-    born = np.searchsorted(buffers.start, edges)
-    return backtracking.Index(born, first, live, buffers.size + padding, overhang)
-
-
-def _first_cells(region: Region, index: backtracking.Index) -> Int64Array:
-    """Return the state with nothing placed: each buffer rests on the ground, or on its pin."""
-    buffers = region.buffers
-    spans = np.column_stack((buffers.start, buffers.end)).ravel()
-    ground = np.maximum.reduceat(np.append(region.ground, 0), spans)[::2]
-    low = np.where(buffers.pin == FREE, ground + -ground % buffers.alignment, buffers.pin)
-    from_floor = np.argsort(low, kind="stable")
-    lowest = from_floor[np.minimum.reduceat(np.argsort(from_floor)[index.live], index.first[:-1])]
-
-    cells = np.zeros((5, max(len(low), buffers.sections + 1)), np.int64)
-    cells[LOW, : len(low)] = low
-    cells[FLOOR, : buffers.sections + 1] = np.append(low[lowest], PLACED)
-    cells[REMAINING, : buffers.sections] = buffers.load(index.padded)
-    cells[LOWEST, : buffers.sections] = lowest
-    return cells
+def _grain(buffers: Buffers, lows: Int64Array) -> int:
+    """Return a number that divides every offset and top that stacking from `lows` can give."""
+    grain = np.gcd.reduce(np.append(buffers.size, lows))
+    needs_padding = (grain % buffers.alignment).any()
+    if needs_padding:
+        grain = np.gcd.reduce(buffers.alignment[buffers.alignment > 1], initial=grain)
+    return int(grain)
