@@ -22,15 +22,19 @@ class Packing(NamedTuple):
 
 
 def _bump(timeline: Timeline, budget: Budget) -> Packing:
-    return Packing(bump(timeline.buffers, np.arange(len(timeline.positions))), timeline.floor())
+    return Packing(bump(timeline.buffers, _claim_order(timeline)), timeline.floor())
 
 
 def _first_fit(timeline: Timeline, budget: Budget) -> Packing:
-    return _fit_in_order(timeline, np.arange(len(timeline.positions)))
+    return _fit_in_order(timeline, _claim_order(timeline))
 
 
 def _wic(timeline: Timeline, budget: Budget) -> Packing:
     return _fit_in_order(timeline, best_first(timeline.buffers.size))
+
+
+def _claim_order(timeline: Timeline) -> Int64Array:
+    return np.arange(len(timeline.positions))  # A timeline is already in that order.
 
 
 def _fit_in_order(timeline: Timeline, order: Int64Array) -> Packing:
@@ -40,14 +44,19 @@ def _fit_in_order(timeline: Timeline, order: Int64Array) -> Packing:
 
 def _greedy(timeline: Timeline, budget: Budget) -> Packing:
     floor = timeline.floor()
-    return Packing(pack_greedily(timeline, max(floor, budget.capacity or 0)), floor)
+    good_enough = max(floor, budget.capacity or 0)
+    return Packing(pack_greedily(timeline, good_enough), floor)
 
 
 def _auto(timeline: Timeline, budget: Budget) -> Packing:
     offsets, floor = _greedy(timeline, budget)
-    height, wanted = timeline.buffers.height(offsets), budget.capacity
-    if height <= floor or (wanted is not None and not floor <= wanted < height):
+    height, capacity = timeline.buffers.height(offsets), budget.capacity
+    is_optimal = height <= floor
+    fits = capacity is not None and height <= capacity
+    cannot_fit = capacity is not None and capacity < floor
+    if is_optimal or fits or cannot_fit:
         return Packing(offsets, floor)
+    # Most inputs end above, and so never load or compile the search.
     from onert_backend.planning.search.driver import search
 
     return Packing(*search(timeline, offsets, floor, budget))

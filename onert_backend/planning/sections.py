@@ -36,9 +36,11 @@ class Buffers(NamedTuple):
 
         A new section opens at the first birth after a death.
         """
-        births, deaths = np.argsort(self.start, kind="stable"), np.argsort(self.end, kind="stable")
+        births = np.argsort(self.start, kind="stable")
+        deaths = np.argsort(self.end, kind="stable")
         birth_times, death_times = self.start[births], self.end[deaths]
-        opens = np.diff(np.searchsorted(death_times, birth_times, side="right"), prepend=-1) > 0
+        dead_at_birth = np.searchsorted(death_times, birth_times, side="right")
+        opens = np.diff(dead_at_birth, prepend=-1) > 0
         start, end = np.empty_like(self.start), np.empty_like(self.end)
         start[births] = np.cumsum(opens) - 1
         end[deaths] = np.searchsorted(birth_times[opens], death_times)
@@ -54,7 +56,8 @@ class Buffers(NamedTuple):
     def parts(self) -> Int64Array:
         """Number the independent parts, which share no section, and return each buffer's."""
         born = np.bincount(self.start, minlength=self.sections)
-        opens_part = self.load(np.ones_like(self.size)) == born
+        live = self.load(np.ones_like(self.size))
+        opens_part = live == born  # Nothing lives on from the section before.
         return (np.cumsum(opens_part) - 1)[self.start]
 
     def height(self, offsets: Int64Array) -> int:
@@ -74,8 +77,9 @@ class Buffers(NamedTuple):
         padding = -self.size % grain
         load = self.load(self.size + padding)
         fullest = load.argmax()
-        padded = load[fullest] - padding[(self.start <= fullest) & (fullest < self.end)].max()
-        pinned = (self.pin + self.size)[self.pin != FREE].max(initial=0)
+        in_fullest = (self.start <= fullest) & (fullest < self.end)
+        padded = load[fullest] - padding[in_fullest].max()
+        pinned = np.max(self.pin + self.size, where=self.pin != FREE, initial=0)
         return max(int(padded), int(pinned), self.peak())
 
 

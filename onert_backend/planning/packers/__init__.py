@@ -1,1 +1,1 @@
-"""Planners that place every buffer in one sweep, and never go back."""
+"""Packers, which place each buffer once and never go back, and `greedy`, which combines them."""

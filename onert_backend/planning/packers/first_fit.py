@@ -21,6 +21,7 @@ _THROUGHOUT, _SOMETIME = 0, 1
 
 # The kernel returns to Python after this much work, so that Ctrl-C is heard.
 _SLICE = 50_000_000
+_STEPS_PER_INSERT = 4
 
 
 class RangeSets(NamedTuple):
@@ -43,13 +44,13 @@ class Walk(NamedTuple):
     stop: Int64Array
 
 
-class Progress(NamedTuple):
+class Tally(NamedTuple):
     """How far the kernel has come."""
 
     placed: int
     pool_used: int
     work: int
-    peak: int
+    peak: int  # the highest address in use
 
 
 class Limits(NamedTuple):
@@ -83,14 +84,15 @@ def first_fit(
     walk = Walk(*np.empty((3, 6 * height), np.int64))
     offsets = np.empty(len(order), np.int64)
 
-    progress = Progress(0, 0, 0, 0)
-    while progress.work <= max_work and progress.peak <= max_size:
-        if progress.placed == len(order):
+    tally = Tally(placed=0, pool_used=0, work=0, peak=0)
+    while tally.work <= max_work and tally.peak <= max_size:
+        if tally.placed == len(order):
             return offsets
-        pause = min(max_work, progress.work + _SLICE)
-        limits = Limits(pause, max_size, ceiling)
-        progress = Progress(*_place(buffers, order, sets, walk, offsets, progress, limits))
-        if progress.placed < len(order) and progress.work <= pause and progress.peak <= max_size:
+        limits = Limits(min(max_work, tally.work + _SLICE), max_size, ceiling)
+        tally = Tally(*_place(buffers, order, sets, walk, offsets, tally, limits))
+        within_limits = tally.work <= limits.work and tally.peak <= limits.size
+        pool_is_full = within_limits and tally.placed < len(order)
+        if pool_is_full:
             sets = sets._replace(low=_doubled(sets.low), high=_doubled(sets.high))
     return None
 
@@ -108,11 +110,11 @@ def _place(
     sets: RangeSets,
     walk: Walk,
     offsets: Int64Array,
-    progress: Progress,
+    tally: Tally,
     limits: Limits,
 ) -> tuple[int, int, int, int]:
-    """Go on until all are placed, a limit is passed or the pool is full. Return the progress."""
-    placed, pool_used, work, peak = progress
+    """Go on until all are placed, a limit is passed or the pool is full. Return the new tally."""
+    placed, pool_used, work, peak = tally
     while placed < len(order) and work <= limits.work and peak <= limits.size:
         buffer = order[placed]
         start, end, size = buffers.start[buffer], buffers.end[buffer], buffers.size[buffer]
@@ -145,25 +147,34 @@ def _sets_met(sets: RangeSets, walk: Walk, start: int, end: int) -> int:
         # Only the nodes at the two ends of the lifetime can be tiles, or lie above one.
         node = first
         while node <= last:
-            inside = node << level >= start and (node + 1) << level <= end
-            parent_inside = (node & ~1) << level >= start and ((node | 1) + 1) << level <= end
-            if not parent_inside:
-                kind = _SOMETIME if inside else _THROUGHOUT
+            if not _is_within(node >> 1, level + 1, start, end):  # Else its parent stands for it.
+                is_tile = _is_within(node, level, start, end)
+                kind = _SOMETIME if is_tile else _THROUGHOUT
                 walk.sets[met] = 2 * ((sets.leaves >> level) + node) + kind
                 met += 1
-            node = max(node + 1, last - 1) if node > first else node + 1
+            # After the first two nodes, skip to the last two.
+            node = node + 1 if node == first else max(node + 1, last - 1)
     return met
+
+
+@step
+def _is_within(node: int, level: int, start: int, end: int) -> bool:
+    """Return whether all the sections of a level's node, counted from 0, lie in `[start, end)`."""
+    return start <= (node << level) and ((node + 1) << level) <= end
 
 
 @step
 def _sets_joined(walk: Walk, met: int) -> int:
     """Turn the sets that a buffer meets into those that it joins, and return their number."""
     joined = met
+    # It joins both sets of each of its tiles, and the _SOMETIME set of each node above them.
     for k in range(met):
-        if walk.sets[k] % 2 == _SOMETIME:
-            walk.sets[joined] = walk.sets[k] - _SOMETIME
+        node, kind = walk.sets[k] >> 1, walk.sets[k] & 1
+        walk.sets[k] = 2 * node + _SOMETIME
+        is_tile = kind == _SOMETIME
+        if is_tile:
+            walk.sets[joined] = 2 * node + _THROUGHOUT
             joined += 1
-        walk.sets[k] |= _SOMETIME
     return joined
 
 
@@ -172,13 +183,8 @@ def _lowest_gap(
     sets: RangeSets, walk: Walk, met: int, size: int, alignment: int
 ) -> tuple[int, int]:
     """Return the lowest offset that is free in all the sets, and the steps taken to find it."""
-    active = 0
-    for k in range(met):
-        if sets.length[walk.sets[k]]:
-            walk.cursor[active] = sets.first[walk.sets[k]]
-            walk.stop[active] = walk.cursor[active] + sets.length[walk.sets[k]]
-            active += 1
-
+    active = _rewind(sets, walk, met)
+    # Go round the sets, each pushing the offset past its ranges, until all in a row accept it.
     offset = steps = k = agreed = 0
     while agreed < active:
         cursor, before = walk.cursor[k], offset
@@ -198,12 +204,26 @@ def _lowest_gap(
 
 
 @step
+def _rewind(sets: RangeSets, walk: Walk, met: int) -> int:
+    """Put a cursor at the first range of each set that has any, and return their number."""
+    active = 0
+    for k in range(met):
+        which = walk.sets[k]
+        if sets.length[which]:
+            walk.cursor[active] = sets.first[which]
+            walk.stop[active] = sets.first[which] + sets.length[which]
+            active += 1
+    return active
+
+
+@step
 def _growth(sets: RangeSets, walk: Walk, joined: int) -> int:
     """Return how much of the pool it takes to make room in all the sets joined."""
     growth = 0
     for k in range(joined):
-        if sets.length[walk.sets[k]] == sets.room[walk.sets[k]]:
-            growth += 2 * sets.room[walk.sets[k]] + 1
+        which = walk.sets[k]
+        if sets.length[which] == sets.room[which]:
+            growth += 2 * sets.room[which] + 1
     return growth
 
 
@@ -222,20 +242,14 @@ def _make_room(sets: RangeSets, which: int, pool_used: int) -> int:
 @step
 def _insert(sets: RangeSets, which: int, low: int, high: int) -> int:
     """Add a range to a set, merged with all that it touches. Return the steps taken."""
-    at, stop = sets.first[which], sets.first[which] + sets.length[which]
-    limit = stop
-    while at < limit:
-        middle = (at + limit) // 2
-        if sets.high[middle] < low:
-            at = middle + 1
-        else:
-            limit = middle
-
+    stop = sets.first[which] + sets.length[which]
+    at = _first_reaching(sets, sets.first[which], stop, low)
     after = at
     while after < stop and sets.low[after] <= high:
         low, high = min(low, sets.low[after]), max(high, sets.high[after])
         after += 1
 
+    # One range takes the place of those in `[at, after)`, so the later ones move.
     shift = at + 1 - after
     if shift > 0:
         for k in range(stop - 1, after - 1, -1):
@@ -245,7 +259,20 @@ def _insert(sets: RangeSets, which: int, low: int, high: int) -> int:
             _move(sets, k, k + shift)
     sets.low[at], sets.high[at] = low, high
     sets.length[which] += shift
-    return 4 + (int(stop - after) if shift else 0)
+    moved = int(stop - after) if shift else 0
+    return _STEPS_PER_INSERT + moved
+
+
+@step
+def _first_reaching(sets: RangeSets, first: int, stop: int, address: int) -> int:
+    """Return the first range in the pool's `[first, stop)` that ends at or above an address."""
+    while first < stop:
+        middle = (first + stop) // 2
+        if sets.high[middle] < address:
+            first = middle + 1
+        else:
+            stop = middle
+    return first
 
 
 @step

@@ -18,8 +18,10 @@ _REPAIR_RANKINGS = (
     rankings.by_size,
     *(rankings.shaken(rankings.by_pressure, seed) for seed in range(12)),
 )
-_REPAIR_PLACEMENTS = 30_000  # A small region gets more than the first four rankings.
+_MIN_REPAIR_RANKINGS = 4
+_REPAIR_PLACEMENTS = 30_000  # A small region gets as many more rankings as these pay for.
 _REPAIR_MARGINS = (32, 16, 4)
+_NEARLY_ALL = 0.9  # After a cone of this share of a region, the next would be much the same.
 
 # First fit can be slow, so each order gets a limit on work, and large inputs get fewer orders.
 _FIRST_FIT_RANKINGS = (
@@ -30,6 +32,7 @@ _FIRST_FIT_RANKINGS = (
     rankings.by_lifetime,
     rankings.by_birth,
 )
+_MIN_FIRST_FIT_RANKINGS = 2
 _FIRST_FIT_PLACEMENTS = 40_000
 _FIRST_FIT_MAX_BUFFERS = 300_000
 _FIRST_FIT_WORK_PER_BUFFER = 2_000
@@ -40,7 +43,8 @@ def pack_greedily(timeline: Timeline, target: int) -> Int64Array:
     buffers = timeline.buffers
     if buffers.sections == 1:
         # Nothing can be reused, so only padding counts, and the top buffer needs none.
-        stacked = bump(buffers, best_first(-(-buffers.size % buffers.alignment)))
+        padding = -buffers.size % buffers.alignment
+        stacked = bump(buffers, np.argsort(padding, kind="stable"))
         if buffers.height(stacked) <= target:
             return stacked
 
@@ -61,7 +65,7 @@ def _repair(region: Region, offsets: Int64Array, target: int, margins: tuple[int
         return
     cone = regions.cone(region, offsets, target, margins[0])
     packed = _repack(cone, offsets[cone.members], target)
-    if len(cone.members) < 0.9 * len(offsets):  # Otherwise the next would be much the same.
+    if len(cone.members) < _NEARLY_ALL * len(offsets):
         _repair(cone, packed, target, margins[1:])
     offsets[cone.members] = packed
 
@@ -76,10 +80,11 @@ def _repack(region: Region, best: Int64Array, target: int) -> Int64Array:
         np.maximum.at(heights, part, candidate + buffers.size)
         return heights
 
-    for ranking in _REPAIR_RANKINGS[: max(4, _REPAIR_PLACEMENTS // len(best))]:
+    tries = max(_MIN_REPAIR_RANKINGS, _REPAIR_PLACEMENTS // len(best))
+    for ranking in _REPAIR_RANKINGS[:tries]:
         candidate = packer.pack(best_first(ranking(buffers, region.lifetimes)))
-        lower = (part_heights(candidate) < part_heights(best))[part]
-        best = np.where(lower, candidate, best)
+        is_lower = part_heights(candidate) < part_heights(best)
+        best = np.where(is_lower[part], candidate, best)
         if buffers.height(best) <= target:
             break
     return best
@@ -88,10 +93,13 @@ def _repack(region: Region, best: Int64Array, target: int) -> Int64Array:
 def _try_first_fit(timeline: Timeline, offsets: Int64Array, target: int) -> Int64Array:
     """Return the lowest of `offsets` and first fit's, which can also use the room under pins."""
     buffers, count = timeline.buffers, len(offsets)
-    has_pins = (buffers.pin != FREE).any()
-    strategies: list[rankings.Ranking] = [lambda *_: -offsets] if has_pins else []
+    strategies: list[rankings.Ranking] = []
+    if (buffers.pin != FREE).any():
+        # Taken from the floor up, the buffers that were packed above a pin can drop under it.
+        strategies.append(lambda *_: -offsets)
     if count <= _FIRST_FIT_MAX_BUFFERS:
-        strategies += _FIRST_FIT_RANKINGS[: max(2, _FIRST_FIT_PLACEMENTS // count)]
+        tries = max(_MIN_FIRST_FIT_RANKINGS, _FIRST_FIT_PLACEMENTS // count)
+        strategies += _FIRST_FIT_RANKINGS[:tries]
 
     best = offsets
     for ranking in strategies:
@@ -103,5 +111,6 @@ def _try_first_fit(timeline: Timeline, offsets: Int64Array, target: int) -> Int6
             max_work=_FIRST_FIT_WORK_PER_BUFFER * count,
             max_size=buffers.height(best) - 1,
         )
-        best = best if candidate is None else candidate
+        if candidate is not None:
+            best = candidate
     return best

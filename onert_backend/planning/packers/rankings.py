@@ -48,9 +48,10 @@ def by_birth(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
 
 def by_conflicts(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
     """The number of other buffers that live at the same time."""
-    born = np.cumsum(np.bincount(buffers.start))
-    dead = np.cumsum(np.bincount(buffers.end))
-    return born[np.minimum(buffers.end, len(born)) - 1] - dead[buffers.start] - 1
+    born_by = np.cumsum(np.bincount(buffers.start, minlength=buffers.sections))
+    dead_by = np.cumsum(np.bincount(buffers.end))
+    # It meets all that are born by its last section, less itself and those dead by its first.
+    return born_by[buffers.end - 1] - dead_by[buffers.start] - 1
 
 
 def by_size_and_conflicts(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
@@ -78,12 +79,16 @@ def _exposure(buffers: Buffers, squarings: int) -> NDArray[np.float64]:
     return total[buffers.end] - total[buffers.start]
 
 
+def fractions(bits: np.random.PCG64, count: int) -> NDArray[np.float64]:
+    """Return random numbers from 0 to 1 that are the same in every release of NumPy."""
+    # Unlike a Generator's methods, the raw bits of PCG64 are promised never to change.
+    return bits.random_raw(count) / 2**64
+
+
 def shaken(ranking: Ranking, seed: int) -> Ranking:
     """Return a ranking whose scores are each scaled by a fixed, random-looking factor."""
 
     def shaken_ranking(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
-        # Unlike a Generator's methods, the raw bits of PCG64 are promised never to change.
-        noise = np.random.PCG64(seed).random_raw(len(lifetimes)) / 2**64
-        return ranking(buffers, lifetimes) * noise
+        return ranking(buffers, lifetimes) * fractions(np.random.PCG64(seed), len(lifetimes))
 
     return shaken_ranking

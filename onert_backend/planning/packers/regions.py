@@ -42,19 +42,23 @@ def whole(timeline: Timeline) -> Region:
 def unpinned(timeline: Timeline) -> Region:
     """Return the unpinned buffers, on top of the pinned ones."""
     free = timeline.buffers.pin == FREE
-    return whole(timeline) if free.all() else _lift(whole(timeline), timeline.buffers.pin, free)
+    if free.all():
+        return whole(timeline)
+    return _lift(whole(timeline), timeline.buffers.pin, free)
 
 
 def summit(region: Region, offsets: Int64Array, count: int) -> Region:
     """Return the `count` buffers that reach highest."""
     taken = np.zeros(len(offsets), np.bool_)
-    taken[np.argsort(offsets + region.buffers.size, kind="stable")[-count:]] = True
+    by_top = np.argsort(offsets + region.buffers.size, kind="stable")
+    taken[by_top[-count:]] = True
     return _lift(region, offsets, taken)
 
 
 def parts(region: Region, offsets: Int64Array) -> Iterator[tuple[int, Region]]:
     """Yield the independent parts of a region with their heights, the highest first."""
     buffers = region.buffers
+    # The buffers are in order of birth, so those of one part are neighbours.
     edges = np.flatnonzero(np.diff(buffers.parts(), prepend=-1, append=-1))
     heights = np.maximum.reduceat(offsets + buffers.size, edges[:-1])
     for k in np.argsort(-heights, kind="stable"):
@@ -69,22 +73,33 @@ def parts(region: Region, offsets: Int64Array) -> Iterator[tuple[int, Region]]:
 def cone(region: Region, offsets: Int64Array, height: int, margin: int) -> Region:
     """Return the cone of the buffers that reach above `height`, and of `margin` on each side."""
     buffers = region.buffers
-    too_high = np.cumsum(np.pad(offsets + buffers.size > height, (margin + 1, margin)))
-    taken = too_high[2 * margin + 1 :] > too_high[: len(offsets)]
+    too_high = offsets + buffers.size > height
+    taken = _widened(too_high, margin)
     _take_upwards(buffers, np.argsort(offsets), _no_marks(buffers.sections), taken)
     return _lift(region, offsets, taken)
 
 
+def _widened(chosen: NDArray[np.bool_], margin: int) -> NDArray[np.bool_]:
+    """Choose also the `margin` entries on each side of a chosen one."""
+    window = 2 * margin + 1
+    running_count = np.cumsum(np.pad(chosen, (margin + 1, margin)))
+    return running_count[window:] > running_count[:-window]
+
+
 def _lift(region: Region, offsets: Int64Array, taken: NDArray[np.bool_]) -> Region:
+    """Return the taken buffers as a region, whose ground is the top of those that stay."""
     buffers = region.buffers
     members, staying = np.flatnonzero(taken), np.flatnonzero(~taken)
+
+    # Drop the sections in which nothing is taken.
     in_use = buffers.load(taken.astype(np.int64)) > 0
     renumbered = np.concatenate(([0], np.cumsum(in_use)))
     start, end = renumbered[buffers.start], renumbered[buffers.end]
     narrowed = buffers._replace(start=start, end=end, sections=int(renumbered[-1]))
 
     ground = np.zeros(narrowed.sections, np.int64)
-    if len(under := staying[start[staying] < end[staying]]):
+    under = staying[start[staying] < end[staying]]  # The others have no section left.
+    if len(under):
         from_top = under[np.argsort(-offsets[under])]
         _survey(narrowed, from_top, offsets, _no_marks(narrowed.sections), ground)
     ground = np.maximum(ground, region.ground[in_use])
@@ -135,11 +150,17 @@ def _first_clear(marks: Marks, section: int) -> int:
 def _mark(marks: Marks, start: int, end: int) -> None:
     section = _first_clear(marks, start)
     while section < end:
-        marks.next_clear[section] = node = section + 1
-        while node < len(marks.counts):
-            marks.counts[node] += 1
-            node += node & -node
+        marks.next_clear[section] = section + 1
+        _count_mark(marks, section)
         section = _first_clear(marks, section)
+
+
+@step
+def _count_mark(marks: Marks, section: int) -> None:
+    node = section + 1
+    while node < len(marks.counts):
+        marks.counts[node] += 1
+        node += node & -node
 
 
 @step

@@ -16,6 +16,7 @@ from onert_backend.jit import kernel, step
 from onert_backend.planning.sections import Buffers
 
 _NONE = np.iinfo(np.int32).max
+_ROOT = 1  # The children of node k are 2k and 2k + 1.
 
 
 class Skyline(NamedTuple):
@@ -59,7 +60,8 @@ class SkylinePacker:
             leaf=self._leaf,
             stack=np.empty(self._leaves.bit_length() + 1, np.int64),
         )
-        skyline = Skyline(self._ground.copy(), *np.zeros((2, len(self._ground)), np.int64))
+        run_end, run_start = np.zeros((2, len(self._ground)), np.int64)
+        skyline = Skyline(self._ground.copy(), run_end, run_start)
         offsets = np.empty(len(by_rank), np.int64)
         _pack(self._buffers, waiting, skyline, offsets)
         return offsets
@@ -79,7 +81,7 @@ def _pack(buffers: Buffers, waiting: Waiting, skyline: Skyline, offsets: Int64Ar
     _enter_all(waiting, buffers)
     _find_runs(skyline)
     start = 0
-    while waiting.best_rank[1] != _NONE:
+    while waiting.best_rank[_ROOT] != _NONE:
         # The runs to the left of `start` descend towards it, so a valley is here or further right.
         while skyline.height[skyline.run_end[start]] < skyline.height[start]:
             start = skyline.run_end[start]
@@ -107,52 +109,66 @@ def _find_runs(skyline: Skyline) -> None:
 
 
 @step
-def _level(skyline: Skyline, start: int, end: int, height: int) -> int:
+def _level(skyline: Skyline, start: int, end: int, height: int) -> None:
+    """Make `[start, end)` one run."""
     skyline.height[start] = height
     skyline.run_end[start] = end
     skyline.run_start[end] = start
-    return start
 
 
 @step
 def _raise(skyline: Skyline, valley: int, start: int, end: int, height: int) -> int:
     """Raise a part of a valley. Return a run that the runs to its left descend towards."""
     valley_end, floor = skyline.run_end[valley], skyline.height[valley]
+
+    # On the right, some of the valley is left, or else the next run may join the raised part.
     if end < valley_end:
         _level(skyline, end, valley_end, floor)
     elif skyline.height[end] == height:
         end = skyline.run_end[end]
+
+    # The same on the left.
     if start > valley:
         _level(skyline, start, end, height)
-        return _level(skyline, valley, start, floor)
-    left = skyline.run_start[start]
-    if start and skyline.height[left] == height:
-        return _level(skyline, left, end, height)
+        _level(skyline, valley, start, floor)
+        return valley
+    left, has_left = skyline.run_start[start], start > 0
+    if has_left and skyline.height[left] == height:
+        _level(skyline, left, end, height)
+        return int(left)
     _level(skyline, start, end, height)
-    return left if start and skyline.height[left] < height else start
+    return left if has_left and skyline.height[left] < height else start
 
 
 @step
 def _best_inside(waiting: Waiting, buffers: Buffers, start: int, end: int) -> int:
     """Return the best rank among the waiting buffers that lie within `[start, end)`."""
     best = _NONE
-    waiting.stack[0] = 1
+    waiting.stack[0] = _ROOT
     depth = 1
     while depth:
         depth -= 1
         node = waiting.stack[depth]
         rank = waiting.best_rank[node]
-        if rank >= best or waiting.latest_start[node] < start or waiting.earliest_end[node] > end:
+        if rank >= best or _all_stick_out(waiting, node, start, end):
             continue
         leader = waiting.by_rank[rank]
         if buffers.start[leader] >= start and buffers.end[leader] <= end:
             best = rank
         else:
-            better = 2 * node + (waiting.best_rank[2 * node] != rank)
-            waiting.stack[depth] = better ^ 1
-            waiting.stack[depth + 1] = better
+            # Visit first the child that holds the leader: it may rule its sibling out.
+            leader_is_right = waiting.best_rank[2 * node] != rank
+            child = 2 * node + leader_is_right
+            sibling = child ^ 1
+            waiting.stack[depth], waiting.stack[depth + 1] = sibling, child
             depth += 2
     return best
+
+
+@step
+def _all_stick_out(waiting: Waiting, node: int, start: int, end: int) -> bool:
+    """Return whether the buffers under a node all start too early, or all end too late."""
+    return bool(waiting.latest_start[node] < start or waiting.earliest_end[node] > end)
 
 
 @step
@@ -173,7 +189,7 @@ def _remove(waiting: Waiting, buffer: int) -> None:
     waiting.best_rank[node] = _NONE
     waiting.latest_start[node] = -1
     waiting.earliest_end[node] = _NONE
-    while node > 1 and _summarize(waiting, node >> 1):
+    while node > _ROOT and _summarize(waiting, node >> 1):
         node >>= 1
 
 

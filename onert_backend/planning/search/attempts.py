@@ -75,7 +75,7 @@ class Attempts:
         self._opening = opening_of(region, self._index)
         self._scores = cycle([ranking(buffers, region.lifetimes) for ranking in _RANKINGS])
         self._failures = np.ones(buffers.sections)
-        self._noise = np.random.PCG64(0)  # Its raw bits are promised never to change.
+        self._noise = np.random.PCG64(0)
 
         sections = self._opening.sections[:-1]
         self.floor = int((sections["floor"] + sections["remaining"] - self._index.overhang).max())
@@ -97,7 +97,7 @@ class Attempts:
 
     def _next_guide(self, capacity: int) -> Guide:
         """Shake the next ranking's scores, and let the earlier attempts' failures fade."""
-        fractions = self._noise.random_raw(len(self._buffers.size)) / 2**64
+        fractions = rankings.fractions(self._noise, len(self._buffers.size))
         priority = next(self._scores) * (1 + _NOISE * fractions)
         self._failures = 1 + (self._failures - 1) * _FAILURES_KEPT
         return Guide(capacity, priority, self._failures)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,8 +54,24 @@ def search(
 
 @dataclass
 class _Rung:
+    """One place on a part's ladder, and what has been spent there."""
+
+    place: Fraction  # one of _RUNGS
     attempts: int = 0
     work: float = 0  # divided by its share
+
+
+class _Ladder(NamedTuple):
+    """The capacities worth aiming at, and how the rungs share the work."""
+
+    low: int
+    high: int
+    shares: tuple[int, ...]
+
+    def capacity(self, rung: _Rung, grain: int) -> int:
+        """Return the multiple of `grain` that a rung aims at."""
+        low, high = self.low // grain, self.high // grain
+        return (low + int(rung.place * (high - low))) * grain
 
 
 class _Part:
@@ -67,7 +84,7 @@ class _Part:
         self.height, self.region, self.exact = height, region, exact
         self.attempts: Attempts | None = None
         self.floor = 0
-        self.rungs = [_Rung() for _ in _RUNGS]
+        self.rungs = [_Rung(place) for place in _RUNGS]
 
     def __lt__(self, other: "_Part") -> bool:
         return self.height > other.height  # The heap then gives the highest.
@@ -79,7 +96,9 @@ class _Search:
         self._timeline, self._budget = timeline, budget
         self._size = timeline.buffers.height(offsets)
         self._goal = max(floor, budget.capacity or 0)  # Lowering a part below this gains nothing.
-        self._started, self._work, self._stopped = time.perf_counter(), 0, False
+        self._started = time.perf_counter()
+        self._work = 0
+        self._stopped = False
         self._max_work = min(_MAX_WORK, _MAX_WORK_PER_BUFFER * len(offsets))
 
     def lower(self) -> None:
@@ -96,7 +115,7 @@ class _Search:
             heapq.heappush(heap, part)
 
     def _split(self, region: Region, *, exact: bool) -> Iterator[_Part]:
-        """Yield searchable parts, whose members count in the timeline.
+        """Yield searchable parts, whose members are positions in the timeline.
 
         Of a part that is too large, take the cone of what is too high, or else just its summit.
         """
@@ -118,8 +137,8 @@ class _Search:
             inner = regions.cone(part, offsets, self._goal, _CONE_MARGIN)
         else:
             inner = regions.summit(part, offsets, min(MAX_BUFFERS, len(offsets)) // 2)
-            staying = np.delete(offsets + part.buffers.size, inner.members)
-            self._goal = max(self._goal, int(staying.max()))
+            staying_tops = np.delete(offsets + part.buffers.size, inner.members)
+            self._goal = max(self._goal, int(staying_tops.max()))
         return inner._replace(members=part.members[inner.members])
 
     def _work_on(self, part: _Part) -> bool:
@@ -130,23 +149,27 @@ class _Search:
             part.attempts = Attempts(part.region, self._spend)
             return self._raise_floor(part, part.attempts.floor)
 
-        capacity = self._budget.capacity
-        if capacity is not None and part.floor <= capacity and self._used() < _FITTING_UNTIL:
-            shares, low, high = _FITTING_SHARES, max(self.floor, part.floor), self._goal
-        else:
-            shares = _EARLY_SHARES if self._work < _EARLY_WORK else _LATER_SHARES
-            low, high = max(self._goal, part.floor), part.height - 1
-        k = min(range(len(_RUNGS)), key=lambda k: part.rungs[k].work)
-        rung, grain = part.rungs[k], part.attempts.grain
-        aim = (low // grain + int(_RUNGS[k] * (high // grain - low // grain))) * grain
+        ladder, grain = self._ladder(part), part.attempts.grain
+        rung = min(part.rungs, key=lambda rung: rung.work)
+        aim = ladder.capacity(rung, grain)
 
         rung.attempts += 1
         outcome, offsets, work = part.attempts.attempt(aim, _luby(rung.attempts))
-        rung.work += work / shares[k]
+        rung.work += work / ladder.shares[_RUNGS.index(rung.place)]
         if outcome == SOLVED:
             self.offsets[part.region.members] = offsets
             part.height = part.region.buffers.height(offsets)
-        return self._raise_floor(part, aim + grain if outcome == EXHAUSTED else part.floor)
+        floor = aim + grain if outcome == EXHAUSTED else part.floor
+        return self._raise_floor(part, floor)
+
+    def _ladder(self, part: _Part) -> _Ladder:
+        """Aim within the user's capacity while there is hope, and else below the part's height."""
+        capacity = self._budget.capacity
+        may_fit = capacity is not None and part.floor <= capacity
+        if may_fit and self._used() < _FITTING_UNTIL:
+            return _Ladder(max(self.floor, part.floor), self._goal, _FITTING_SHARES)
+        shares = _EARLY_SHARES if self._work < _EARLY_WORK else _LATER_SHARES
+        return _Ladder(max(self._goal, part.floor), part.height - 1, shares)
 
     def _raise_floor(self, part: _Part, floor: int) -> bool:
         """Note how low a part cannot go. Return False if that proves the capacity too small."""
@@ -166,19 +189,23 @@ class _Search:
         """Spend work that cannot be paused, unless it would pass the budget."""
         limit = self._budget.time_limit
         whole = self._max_work if limit is None else limit * _WORK_PER_SECOND
-        return work < whole and work / whole + self._used() < 1 and self._spend(work)
+        affordable = work < whole and self._used() + work / whole < 1
+        return affordable and self._spend(work)
 
     def _spend(self, work: int) -> bool:
         """Count work, tell the user, and return whether to go on."""
         self._work += work
         used, report = min(self._used(), 1), self._budget.progress
-        asked = report and report(Progress(size=self._size, floor=self.floor, used=used))
-        self._stopped |= used == 1 or bool(asked)
+        asked_to_stop = report and report(Progress(size=self._size, floor=self.floor, used=used))
+        if asked_to_stop or used == 1:
+            self._stopped = True
         return not self._stopped
 
 
 def _luby(term: int) -> int:
     """Return a term, from 1, of the sequence 1 1 2 1 1 2 4 1 1 2 1 1 2 4 8."""
-    while term & (term + 1):
-        term -= (1 << (term.bit_length() - 1)) - 1
+    # Term 2**k - 1 is 2**(k - 1), and after it the sequence starts again.
+    while (term + 1).bit_count() > 1:
+        last_peak = (1 << (term.bit_length() - 1)) - 1
+        term -= last_peak
     return (term + 1) // 2
