@@ -3,7 +3,7 @@
 `backtracking` explains the terms. Buffers are numbered in the order of their starts.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -23,7 +23,8 @@ _MAX_FLOOR_CHANGES = 2_000_000
 
 
 def _record(**fields: DTypeLike) -> np.dtype[np.record]:
-    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+    layout = np.dtype(list(fields.items()), align=True)
+    return cast("np.dtype[np.record]", np.dtype((np.record, layout)))
 
 
 BUFFER = _record(
