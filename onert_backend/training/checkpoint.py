@@ -69,7 +69,8 @@ def _named_tensors(registry: _Registry) -> dict[str, ITensor]:
         if f"weight/{index}" in tensors:
             raise InvalidInputError(f"Two weights have indices that are both written {index}.")
         tensors[f"weight/{index}"] = weight
-        tensors.update({f"opt_var/{index}/{k}": var for k, var in enumerate(weight.opt_vars)})
+        for number, variable in enumerate(weight.opt_vars):
+            tensors[f"opt_var/{index}/{number}"] = variable
     return tensors
 
 

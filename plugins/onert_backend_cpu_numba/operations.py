@@ -56,5 +56,9 @@ def _map(kernel: Callable[..., None], arrays: tuple[_Flat, ...], *scalars: Any) 
     size = arrays[0].nbytes
     if size < 2 * BYTES_PER_THREAD:
         kernel(*arrays, *scalars)
-    else:
-        split(lambda a, b: kernel(*(x[a:b] for x in arrays), *scalars), len(arrays[0]), size)
+        return
+
+    def work(start: int, stop: int) -> None:
+        kernel(*(array[start:stop] for array in arrays), *scalars)
+
+    split(work, len(arrays[0]), size)

@@ -41,7 +41,8 @@ class _Views:
         if self.values.dtype.kind in "iu":
             limits = np.iinfo(self.values.dtype)
             return (int,), limits.min, limits.max
-        return () if self.values.dtype.kind == "b" else (float, int), -_HALF_MAX, _HALF_MAX
+        types = () if self.values.dtype.kind == "b" else (float, int)
+        return types, -_HALF_MAX, _HALF_MAX
 
 
 def _views_of(tensor: ob.Tensor) -> _Views:
