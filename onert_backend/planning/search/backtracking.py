@@ -296,14 +296,14 @@ def _find_floor(index: SectionIndex, state: State, s: int) -> tuple[int, int]:
     """Return the least low in a section, and a buffer that has it."""
     section = state.sections[s]
     floor, lowest = state.buffers[section.lowest].low, section.lowest
-    k = index.first[s]
-    # Lows only rise, so none is below the old floor.
-    while k < index.first[s + 1] and floor > section.floor:
-        b = index.live[k]
+    visited = 0
+    for b in index.live[index.first[s] : index.first[s + 1]]:
+        visited += 1
         if state.buffers[b].low < floor:
             floor, lowest = state.buffers[b].low, b
-        k += 1
-    _count_work(state, k - index.first[s])
+            if floor == section.floor:  # Lows only rise, so none is below the old floor.
+                break
+    _count_work(state, visited)
     return floor, lowest
 
 
