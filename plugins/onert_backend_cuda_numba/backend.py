@@ -8,7 +8,6 @@ import numpy as np
 import onert_backend as ob
 from onert_backend_cuda_numba.arena import CudaArena
 from onert_backend_cuda_numba.device import INSTALL_ADVICE, Device
-from onert_backend_cuda_numba.tensor import CudaTensor, CudaTrainableTensor
 
 
 class CudaBackend(ob.Backend):
@@ -20,10 +19,12 @@ class CudaBackend(ob.Backend):
     """
 
     name = "cuda-numba"
-    tensor_types = ob.TensorTypes(CudaTensor, CudaTrainableTensor)
 
     def __init__(self, *, device: int | None = None, stream: Any = None) -> None:
         self._device = _open_device(device, stream)
+        from onert_backend_cuda_numba.tensor import CudaTensor, CudaTrainableTensor
+
+        self.tensor_types = ob.TensorTypes(CudaTensor, CudaTrainableTensor)
 
     def synchronize(self) -> None:
         self._device.synchronize()

@@ -1,4 +1,4 @@
-"""Tensors in device memory. The kernels, and so Numba, are imported at first use."""
+"""Tensors in device memory. Importing this loads Numba."""
 
 import math
 from typing import Any
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 import onert_backend as ob
 from onert_backend_cuda_numba.device import Kernel
 from onert_backend_cuda_numba.exported import ExportedTensor, span_of
+from onert_backend_cuda_numba.kernels import elementwise, optimizers, transpose
 
 _TO_NCHW = (0, 3, 1, 2)
 
@@ -16,8 +17,6 @@ class CudaTensor(ExportedTensor):
     """Queues kernels on its backend's stream."""
 
     def _fill(self, element: NDArray[Any]) -> None:
-        from onert_backend_cuda_numba.kernels import elementwise
-
         bits = element.view(f"u{element.itemsize}").item()
         self._map(elementwise.fill(element.itemsize), [], bits)
 
@@ -25,15 +24,11 @@ class CudaTensor(ExportedTensor):
         self._device.copy(span_of(self), span_of(source))
 
     def _convert(self, source: ob.Tensor) -> None:
-        from onert_backend_cuda_numba.kernels import elementwise
-
         if not elementwise.can_convert(self.data_type, source.data_type):
             return super()._convert(source)
         return self._map(elementwise.convert(self.data_type, source.data_type), [source])
 
     def _permute(self, source: ob.Tensor, axes: tuple[int, ...]) -> None:
-        from onert_backend_cuda_numba.kernels import transpose
-
         # Each image is a matrix of pixels by channels, or of channels by pixels.
         split = 3 if axes == _TO_NCHW else 2
         rows, columns = math.prod(source.shape[1:split]), math.prod(source.shape[split:])
@@ -46,8 +41,6 @@ class CudaTensor(ExportedTensor):
         return self._device.launch(kernel, tiles, *spans, tiles, rows, columns)
 
     def _accumulate(self, source: ob.Tensor) -> None:
-        from onert_backend_cuda_numba.kernels import elementwise
-
         self._map(elementwise.accumulate(self.data_type), [source])
 
     def _map(self, kernel: Kernel, others: list[ob.Tensor], *settings: Any) -> None:
@@ -60,11 +53,7 @@ class CudaTrainableTensor(CudaTensor, ob.TrainableTensor):
     """Takes each optimizer step in one pass."""
 
     def _sgd(self, gradient: ob.Tensor, learning_rate: float) -> None:
-        from onert_backend_cuda_numba.kernels import optimizers
-
         self._map(optimizers.sgd(self.data_type), [gradient], learning_rate)
 
     def _adam(self, gradient: ob.Tensor, m: ob.Tensor, v: ob.Tensor, step: ob.AdamStep) -> None:
-        from onert_backend_cuda_numba.kernels import optimizers
-
         self._map(optimizers.adam(self.data_type), [gradient, m, v], step)
