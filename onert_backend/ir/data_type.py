@@ -1,6 +1,7 @@
 """Data types and layouts."""
 
 import enum
+import math
 from functools import cache
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
@@ -10,11 +11,34 @@ from numpy.typing import DTypeLike
 from onert_backend.errors import InvalidInputError
 
 
-class Block(NamedTuple):
-    """The unit in which a data type is stored."""
+class Packing(NamedTuple):
+    """The smallest whole group of a data type's values, and the bytes that it takes."""
 
     values: int
     size: int
+
+
+# By name, since model files have more types than tensors do. A resource is a handle.
+PACKINGS = {
+    **dict.fromkeys(("int2", "uint2"), Packing(4, 1)),
+    **dict.fromkeys(("int4", "uint4", "mxfp4"), Packing(2, 1)),
+    **dict.fromkeys(("int8", "uint8", "bool", "mxint8"), Packing(1, 1)),
+    **dict.fromkeys(("float8_e4m3fn", "float8_e5m2"), Packing(1, 1)),
+    **dict.fromkeys(("int16", "uint16", "float16", "bfloat16"), Packing(1, 2)),
+    **dict.fromkeys(("int32", "uint32", "float32", "resource"), Packing(1, 4)),
+    **dict.fromkeys(("int64", "uint64", "float64", "complex64"), Packing(1, 8)),
+    "complex128": Packing(1, 16),
+    **dict.fromkeys(("q4_0", "ggml_q4_0"), Packing(32, 18)),
+    "ggml_q4_1": Packing(32, 20),
+    **dict.fromkeys(("q8_0", "ggml_q8_0"), Packing(32, 34)),
+    "ggml_q8_1": Packing(32, 36),
+}
+
+
+def size_of(shape: tuple[int, ...], data_type: str) -> int:
+    """Return the bytes that a tensor takes. Its type must be in PACKINGS."""
+    values, size = PACKINGS[data_type]
+    return -(-math.prod(shape) // values) * size
 
 
 class DataType(enum.StrEnum):
@@ -45,7 +69,7 @@ class DataType(enum.StrEnum):
     @property
     def is_packed(self) -> bool:
         """Whether several values share their bytes. Such tensors are read and written as bytes."""
-        return self in _PACKED
+        return self.block.values > 1
 
     @property
     def is_float(self) -> bool:
@@ -58,9 +82,9 @@ class DataType(enum.StrEnum):
         return _numpy_type(self)
 
     @property
-    def block(self) -> Block:
+    def block(self) -> Packing:
         """The smallest whole group of values, and its bytes."""
-        return _block(self)
+        return PACKINGS[self]
 
     @property
     def alignment(self) -> int:
@@ -84,15 +108,6 @@ class Layout(enum.StrEnum):
 
 DataTypeLike: TypeAlias = DataType | DTypeLike
 LayoutLike: TypeAlias = Layout | str
-
-_PACKED = {DataType.INT4: Block(2, 1), DataType.Q4_0: Block(32, 18), DataType.Q8_0: Block(32, 34)}
-
-
-@cache
-def _block(data_type: DataType) -> Block:
-    if data_type is DataType.BFLOAT16:
-        return Block(1, 2)
-    return _PACKED.get(data_type) or Block(1, data_type.numpy.itemsize)
 
 
 @cache

@@ -1,12 +1,16 @@
 """A model's tensors and operators, whichever file they came from."""
 
 import enum
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.ir.operand import Shape
+from onert_backend.ir.data_type import size_of
+from onert_backend.ir.operand import Shape, StoredQuantization
 
 MAX_OPERANDS = 1_000_000
 MAX_OPERATIONS = 250_000
@@ -20,14 +24,35 @@ class Role(enum.StrEnum):
     STATE = "state"  # from the run before
 
 
+class Storage(enum.StrEnum):
+    """Where a model keeps an operand's bytes."""
+
+    NONE = "none"  # It has none: it is computed, be it only from constants.
+    INLINE = "inline"  # inside the flatbuffer or the protobuf
+    APPENDED = "appended"  # in the same file, past the flatbuffer
+    EXTERNAL = "external"  # in another file
+
+
+class Origin(NamedTuple):
+    """Where in its file an operand or an operation was read.
+
+    A copy has its original's, so a writer gives it whatever the file has and a Graph has not.
+    """
+
+    subgraph: int
+    position: int  # among that subgraph's tensors or operators; in ONNX, initializers or nodes
+
+
 @dataclass(frozen=True, kw_only=True)
 class Operand:
-    """One tensor of a model.
+    """One tensor of a model. Copy it with changes by `resized`, `holding` or `replace`.
 
     Attributes:
         data_type: A lower-case name. Files have more types than `DataType` does.
         size: In bytes.
         data_offset: Where a constant's bytes lie in the model's file, if the reader knows.
+        content: The bytes of a new constant, or the function that fetches them from the file.
+        stale_shape: The shape in the file, if `shape` corrects it.
     """
 
     name: str
@@ -35,7 +60,61 @@ class Operand:
     data_type: str
     size: int
     role: Role = Role.ACTIVATION
-    data_offset: int | None = None
+    quantization: StoredQuantization | None = None
+    storage: Storage = Storage.NONE
+    data_offset: int | None = field(default=None, compare=False)
+    content: bytes | Callable[[], bytes] | None = field(default=None, compare=False, repr=False)
+    stale_shape: Shape | None = field(default=None, compare=False, repr=False)
+    origin: Origin | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def constant(cls, name: str, values: NDArray[Any]) -> "Operand":
+        """Return a new constant with an array's shape, type and values."""
+        empty = cls(name=name, shape=values.shape, data_type=values.dtype.name, size=0)
+        return empty.holding(values.astype(values.dtype.newbyteorder("<")).tobytes())
+
+    def holding(self, content: bytes) -> "Operand":
+        """Return a copy that is a constant with these bytes."""
+        return replace(
+            self,
+            size=len(content),
+            role=Role.CONSTANT,
+            storage=Storage.INLINE,
+            data_offset=None,
+            content=content,
+        )
+
+    def resized(self, shape: Shape, **changes: Any) -> "Operand":
+        """Return a copy with this shape, the size that goes with it, and any other changes."""
+        copy = replace(self, shape=shape, **{"stale_shape": None, **changes})
+        return replace(copy, size=size_of(shape, copy.data_type))
+
+    def read(self) -> bytes:
+        """Return the stored bytes: little-endian, in row-major order, unless the file packs them.
+
+        Raises:
+            InvalidInputError: If there are none, or their file is missing or has changed.
+        """
+        if self.content is None:
+            raise InvalidInputError(f'The model stores no values for "{self.name}".')
+        return self.content if isinstance(self.content, bytes) else self.content()
+
+    def array(self) -> NDArray[Any]:
+        """Return the stored values, read-only, if their type is one of NumPy's."""
+        content = self.read()
+        try:
+            return np.frombuffer(content, np.dtype(self.data_type).newbyteorder("<")).reshape(
+                self.shape
+            )
+        except (TypeError, ValueError):
+            raise InvalidInputError(
+                f'The bytes of "{self.name}" are no plain {self.data_type} array of {self.shape}.'
+            ) from None
+
+    @property
+    def is_variable(self) -> bool:
+        """Whether it is state that the file lists as a tensor. A resource variable is not."""
+        return self.role is Role.STATE and self.origin is not None
 
     @property
     def is_float(self) -> bool:
@@ -54,7 +133,11 @@ class Operation:
         bodies: The subgraphs that it runs.
         state: The state that it reads or writes, whether or not that is among its inputs.
         custom: Whether it is from outside the format's own set, so that no rule applies to it.
-        options: Such as "stride_h", "padding" and "activation", for TFLite and circle.
+        options: For TFLite and circle, every field of its options, by the schema's name. The
+            exceptions are "activation", "dilation_h", "dilation_w", "filter_h" and "filter_w".
+            "padding" and "activation" are words, such as "SAME"; other enumerations are numbers.
+        custom_options: What the file hands to a custom operator, whose name is `type`.
+        intermediates: Operands that only carry the quantization of its inner results.
     """
 
     type: str
@@ -64,20 +147,34 @@ class Operation:
     state: tuple[int, ...] = ()
     custom: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
+    custom_options: bytes = field(default=b"", repr=False)
+    intermediates: tuple[int, ...] = ()
+    origin: Origin | None = field(default=None, compare=False, repr=False)
 
     @property
     def given_inputs(self) -> tuple[int, ...]:
         """The inputs that are not left out."""
         return tuple(operand for operand in self.inputs if operand is not None)
 
+    @property
+    def used_operands(self) -> tuple[int, ...]:
+        """Every operand that it names."""
+        return *self.given_inputs, *self.outputs, *self.state, *self.intermediates
+
 
 @dataclass(frozen=True, kw_only=True)
 class Subgraph:
-    """Operations in the order that the file runs them."""
+    """Operations in the order that the file runs them.
+
+    Attributes:
+        operands: The tensors that a TFLite or circle file lists for it, in order, used or not.
+            A resource variable is in no list. After a rewrite, `compacted` renews the lists.
+    """
 
     operations: tuple[Operation, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    operands: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -86,6 +183,8 @@ class Graph:
 
     Attributes:
         notes: What the reader assumed, as sentences for the user.
+        format: "tflite", "circle" or "onnx". None if it was not read from a file.
+        metadata: A TFLite or circle file's entries. Of several with one name, the last counts.
 
     Raises:
         InvalidInputError: If it is inconsistent, or past the limits.
@@ -94,6 +193,8 @@ class Graph:
     operands: tuple[Operand, ...]
     subgraphs: tuple[Subgraph, ...]
     notes: tuple[str, ...] = ()
+    format: str | None = None
+    metadata: Mapping[str, bytes] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         check_graph_size(len(self.operands), sum(len(sub.operations) for sub in self.subgraphs))
@@ -112,11 +213,11 @@ class Graph:
         return f"<Graph of {len(self.subgraphs[0].operations)} operations>"
 
     def _check_subgraph(self, subgraph: Subgraph, written: set[int]) -> None:
-        self._check_range((*subgraph.inputs, *subgraph.outputs), len(self.operands), "tensor")
+        listed = *subgraph.inputs, *subgraph.outputs, *subgraph.operands
+        self._check_range(listed, len(self.operands), "tensor")
         read = set(subgraph.inputs)
         for operation in subgraph.operations:
-            used = *operation.given_inputs, *operation.outputs, *operation.state
-            self._check_range(used, len(self.operands), "tensor")
+            self._check_range(operation.used_operands, len(self.operands), "tensor")
             self._check_range(operation.bodies, len(self.subgraphs), "subgraph")
             read.update(operation.given_inputs)
             for output in operation.outputs:

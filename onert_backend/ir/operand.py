@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from onert_backend._values import INT64_MAX, frozen_integers, whole_number
 from onert_backend.errors import InvalidInputError
-from onert_backend.ir.data_type import DataType, DataTypeLike
+from onert_backend.ir.data_type import DataType, DataTypeLike, size_of
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -51,6 +52,38 @@ class Quantization:
             zero_points=tuple(frozen_integers(zero, "zero_points").tolist()),
             axis=whole_number(axis, "The axis"),
         )
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class StoredQuantization:
+    """Quantization as a model's file has it, where scales may be zero and counts may not match.
+
+    The values stay packed until they are asked for, since a large model has millions of them.
+    """
+
+    _scales: bytes
+    _zero_points: bytes
+    axis: int
+
+    def __init__(self, scales: ArrayLike, zero_points: ArrayLike = 0, *, axis: int = 0) -> None:
+        self.__dict__.update(
+            _scales=np.asarray(scales, np.float32).tobytes(),
+            _zero_points=np.asarray(zero_points, np.int64).tobytes(),
+            axis=axis,
+        )
+
+    @cached_property
+    def scales(self) -> tuple[float, ...]:
+        """One for the whole tensor, or one for each index along `axis`."""
+        return tuple(np.frombuffer(self._scales, np.float32).tolist())
+
+    @cached_property
+    def zero_points(self) -> tuple[int, ...]:
+        """As many as the file has: usually one for each scale."""
+        return tuple(np.frombuffer(self._zero_points, np.int64).tolist())
+
+    def __repr__(self) -> str:
+        return f"StoredQuantization({self.scales}, {self.zero_points}, axis={self.axis})"
 
 
 @dataclass(frozen=True, init=False)
@@ -121,5 +154,4 @@ class OperandInfo:
     @property
     def total_size(self) -> int:
         """The bytes that the values take."""
-        values, size = self.data_type.block
-        return -(-self.count // values) * size
+        return size_of(self.shape, self.data_type)

@@ -1,0 +1,99 @@
+"""An operator's builtin options, between the schema's tables and `Operation.options`."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onert_backend.errors import InvalidInputError
+from onert_backend.formats.tflite.schema import Schema, Vectors
+
+UNIONS = ("BuiltinOptions", "BuiltinOptions2")  # The first ran out of numbers.
+
+_SHORT_KEYS = {
+    "DilationHFactor": "dilation_h",
+    "DilationWFactor": "dilation_w",
+    "FilterHeight": "filter_h",
+    "FilterWidth": "filter_w",
+    "FusedActivationFunction": "activation",
+}
+_ENUMERATIONS = {"padding": "Padding", "activation": "ActivationFunctionType"}
+
+
+class _Field(NamedTuple):
+    key: str  # in Operation.options
+    accessor: str
+    is_vector: bool
+
+
+def read_options(schema: Schema, vectors: Vectors, operator: Any) -> dict[str, Any]:
+    """Return every field of an operator's options."""
+    options: dict[str, Any] = {}
+    for union in UNIONS:
+        table = options_table(schema, operator, union)
+        for key, accessor, is_vector in _fields(type(table)) if table else ():
+            if is_vector:
+                array = vectors.array(table, accessor)
+                is_blob = array.size and array.dtype == np.uint8
+                options[key] = array.tobytes() if is_blob else tuple(array.tolist())
+            elif key in _ENUMERATIONS:
+                options[key] = schema.names(_ENUMERATIONS[key]).get(getattr(table, accessor)())
+            else:
+                value = getattr(table, accessor)()
+                options[key] = vectors.text(value) if isinstance(value, bytes) else value
+    return options
+
+
+def bodies_in(options: Mapping[str, Any]) -> tuple[int, ...]:
+    """Return the subgraphs that options name."""
+    single = (
+        value for key, value in options.items() if key.endswith(("subgraph_index", "subgraph"))
+    )
+    return *single, *options.get("branch_subgraph_indices", ())
+
+
+def options_table(schema: Schema, operator: Any, union: str) -> Any:
+    """Return the table in one of an operator's unions, or None if it is absent or unknown."""
+    kind = getattr(operator, f"{union}Type")()
+    name, found = schema.names(union).get(kind), getattr(operator, union)() if kind else None
+    if name is None or found is None:
+        return None
+    table = getattr(schema, name)()
+    table.Init(found.Bytes, found.Pos)
+    return table
+
+
+def build_options(schema: Schema, name: str, options: Mapping[str, Any]) -> Any:
+    """Return the schema's object for a table such as "Conv2DOptions". Absent keys get defaults."""
+    built = getattr(schema, f"{name}T")()
+    fields = {field.key: field for field in _fields(getattr(schema, name))}
+    for key, value in options.items():
+        if key not in fields:
+            raise InvalidInputError(f'{name} has no "{key}". It has: {", ".join(fields)}.')
+        _, accessor, is_vector = fields[key]
+        if is_vector:
+            value = list(value) or None
+        elif key in _ENUMERATIONS:
+            value = getattr(getattr(schema, _ENUMERATIONS[key]), value)
+        setattr(built, accessor[0].lower() + accessor[1:], value)
+    return built
+
+
+@cache
+def _fields(table_class: type) -> tuple[_Field, ...]:
+    members = vars(table_class)
+    vectors = [name.removesuffix("IsNone") for name in members if name.endswith("IsNone")]
+    helpers = {name + suffix for name in vectors for suffix in ("AsNumpy", "Length", "IsNone")}
+    return tuple(
+        _Field(_SHORT_KEYS.get(name) or _snake_case(name), name, name in vectors)
+        for name, member in members.items()
+        if callable(member)
+        and name != "Init"
+        and name not in helpers  # No class method is callable.
+    )
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
