@@ -11,6 +11,7 @@ from onert_backend._values import whole_number
 from onert_backend.errors import BackendUnavailableError, InvalidInputError
 from onert_backend.formats.stored import StoredFile
 from onert_backend.formats.tflite import parse_flatbuffer
+from onert_backend.formats.tflite.dims import with_dimensions
 from onert_backend.ir.graph import Graph
 from onert_backend.program.constants import with_derived_constants
 
@@ -25,9 +26,8 @@ class ModelFormat(NamedTuple):
 def _read_flatbuffer(name: str, path: Path, dims: dict[str, int], _batch: int | None) -> Graph:
     file = StoredFile(path)
     with file.open() as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        if dims:
-            raise InvalidInputError(f"A {name} model has no named dimensions. Use --batch.")
-        return parse_flatbuffer(data, name, file)
+        graph = parse_flatbuffer(data, name, file)
+        return with_dimensions(graph, data, dims) if dims else graph
 
 
 def _read_onnx(path: Path, dims: dict[str, int], batch: int | None) -> Graph:

@@ -9,6 +9,7 @@ import numpy as np
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.tflite.schema import Schema, Vectors
+from onert_backend.ir.graph import Operation
 
 UNIONS = ("BuiltinOptions", "BuiltinOptions2")  # The first ran out of numbers.
 
@@ -20,6 +21,15 @@ _SHORT_KEYS = {
     "FusedActivationFunction": "activation",
 }
 _ENUMERATIONS = {"padding": "Padding", "activation": "ActivationFunctionType"}
+
+# The operators whose options are not named after them.
+_SHARED_OPTIONS = {
+    **dict.fromkeys(("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D"), "Pool2DOptions"),
+    **dict.fromkeys(("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"), "ReducerOptions"),
+    **dict.fromkeys(("REDUCE_ALL", "REDUCE_ANY"), "ReducerOptions"),
+    **dict.fromkeys(("CONV_3D", "CONV_3D_TRANSPOSE"), "Conv3DOptions"),
+    "L2_NORMALIZATION": "L2NormOptions",
+}
 
 
 class _Field(NamedTuple):
@@ -63,6 +73,18 @@ def options_table(schema: Schema, operator: Any, union: str) -> Any:
     table = getattr(schema, name)()
     table.Init(found.Bytes, found.Pos)
     return table
+
+
+def options_name(schema: Schema, operation: Operation) -> str | None:
+    """Return the name of the table for a new operation's options, if it has such a table."""
+    plain = f"{operation.type.replace('_', '')}Options".lower()
+    names = (name for union in UNIONS for name in schema.names(union).values())
+    name = _SHARED_OPTIONS.get(operation.type) or next(
+        (name for name in names if name.lower() == plain), None
+    )
+    if operation.options and (name is None or operation.custom):
+        raise InvalidInputError(f"A new {operation.type} cannot be written with builtin options.")
+    return None if operation.custom else name
 
 
 def build_options(schema: Schema, name: str, options: Mapping[str, Any]) -> Any:

@@ -23,6 +23,8 @@ from onert_backend.ir.graph import (
 )
 from onert_backend.ir.operand import MAX_RANK, StoredQuantization, to_shape
 
+STORED_SHAPES_USED = "The stored shapes are used."
+
 _MAX_CUSTOM_NAME = 200  # bytes
 
 
@@ -75,7 +77,7 @@ class _Reader:
     def _notes(self) -> tuple[str, ...]:
         stale = [operand.name for operand in self._operands if operand.stale_shape is not None]
         findings = (
-            (self._open, "an unknown dimension", "The stored shapes are used."),
+            (self._open, "an unknown dimension", STORED_SHAPES_USED),
             (stale, "a stored shape that its operator does not give", "The operator's is used."),
         )
         return tuple(
