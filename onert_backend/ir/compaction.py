@@ -11,7 +11,7 @@ def compacted(graph: Graph) -> Graph:
 
     That is subgraph after subgraph, and then the resource variables, which no subgraph lists.
     """
-    listings = [_tensors_of(subgraph) for subgraph in graph.subgraphs]
+    listings = [sorted(subgraph.used_tensors) for subgraph in graph.subgraphs]
     operations = (operation for subgraph in graph.subgraphs for operation in subgraph.operations)
     state = sorted({operand for operation in operations for operand in operation.state})
     kept = dict.fromkeys(operand for listing in (*listings, state) for operand in listing)
@@ -26,13 +26,6 @@ def compacted(graph: Graph) -> Graph:
         for subgraph, listing in zip(graph.subgraphs, listings, strict=True)
     )
     return replace(graph, operands=tuple(graph.operands[old] for old in kept), subgraphs=subgraphs)
-
-
-def _tensors_of(subgraph: Subgraph) -> list[int]:
-    used = {*subgraph.inputs, *subgraph.outputs}
-    for operation in subgraph.operations:
-        used.update(operation.given_inputs, operation.outputs, operation.intermediates)
-    return sorted(used)
 
 
 def _renumbered(operation: Operation, moved: Mapping[int, int]) -> Operation:

@@ -176,6 +176,14 @@ class Subgraph:
     outputs: tuple[int, ...]
     operands: tuple[int, ...] = ()
 
+    @property
+    def used_tensors(self) -> set[int]:
+        """The operands that it needs listed."""
+        used = {*self.inputs, *self.outputs}
+        for operation in self.operations:
+            used.update(operation.given_inputs, operation.outputs, operation.intermediates)
+        return used
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Graph:

@@ -74,7 +74,8 @@ def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 def _drop_if_weight(tensor: onnx.TensorProto) -> None:
     """Keep a weight's description only, so that no library copies its data or looks for it."""
-    if tensor.data_location != onnx.TensorProto.EXTERNAL:
+    is_external = tensor.data_location == onnx.TensorProto.EXTERNAL
+    if not is_external:
         onnx.checker.check_tensor(tensor)
         if math.prod(tensor.dims) <= MAX_SHAPE_VALUES:
             return
@@ -83,6 +84,7 @@ def _drop_if_weight(tensor: onnx.TensorProto) -> None:
         dims=tensor.dims,
         data_type=tensor.data_type,
         data_location=onnx.TensorProto.EXTERNAL,
+        external_data=tensor.external_data if is_external else (),
     )
     tensor.CopyFrom(description)
 

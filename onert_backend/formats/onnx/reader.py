@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ from onert_backend.formats.onnx.dims import set_dimensions
 from onert_backend.formats.onnx.file import parse_model
 from onert_backend.formats.onnx.shapes import Shapes, has_fixed_shape
 from onert_backend.formats.onnx.structure import Definition, Structure
-from onert_backend.ir.graph import Graph, Operand, Role, Subgraph
+from onert_backend.formats.onnx.weights import Weights
+from onert_backend.formats.stored import StoredFile
+from onert_backend.ir.graph import Graph, Operand, Origin, Role, Storage, Subgraph
 from onert_backend.ir.operand import to_shape
 
 _MAX_CAUSE = 300  # characters; a library's message may quote a whole node
@@ -31,10 +34,10 @@ def read_onnx(path: Path, dims: dict[str, int], batch: int | None) -> Graph:
     """
     try:
         with _quiet_libraries():
-            model = parse_model(path)
+            weights, model = Weights(StoredFile(path)), parse_model(path)
             set_dimensions(model.graph, dims, batch)
             structure = Structure(model)
-            return _graph(structure, Shapes(model, structure))
+            return _graph(structure, Shapes(model, structure), weights)
     except (InvalidInputError, OSError):
         raise
     except Exception as error:  # The libraries raise errors of every type on a damaged model.
@@ -58,21 +61,26 @@ def _quiet_libraries() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def _graph(structure: Structure, shapes: Shapes) -> Graph:
+def _graph(structure: Structure, shapes: Shapes, weights: Weights) -> Graph:
     operands = tuple(
         Operand(name=definition.name, shape=(0,), data_type="", size=0, role=Role.CONSTANT)
         if definition.subgraph in shapes.never_run
-        else _operand(definition, value)
+        else _operand(definition, value, weights)
         for definition, value in zip(structure.definitions, shapes.values, strict=True)
     )
     subgraphs = tuple(
         _NO_OPERATIONS if index in shapes.never_run else subgraph
         for index, subgraph in enumerate(structure.subgraphs)
     )
-    return Graph(operands=operands, subgraphs=subgraphs, notes=tuple(_notes(structure, shapes)))
+    return Graph(
+        operands=operands,
+        subgraphs=subgraphs,
+        notes=tuple(_notes(structure, shapes)),
+        format="onnx",
+    )
 
 
-def _operand(definition: Definition, value: ir.Value) -> Operand:
+def _operand(definition: Definition, value: ir.Value, weights: Weights) -> Operand:
     subject = f'"{definition.name}", {definition.origin},'
     if kind := _unsized_kind(value):
         raise InvalidInputError(
@@ -85,12 +93,18 @@ def _operand(definition: Definition, value: ir.Value) -> Operand:
         shape = to_shape(value.shape.numpy())
     except InvalidInputError as error:
         raise InvalidInputError(f"{subject} has no valid shape. {error}") from None
+    size = -(-math.prod(shape) * value.dtype.bitwidth // 8)
+    fetch = partial(weights.read, definition.subgraph, definition.name, size)
+    position = definition.initializer
     return Operand(
         name=definition.name,
         shape=shape,
         data_type=value.dtype.numpy().name,
-        size=-(-math.prod(shape) * value.dtype.bitwidth // 8),
+        size=size,
         role=Role.CONSTANT if definition.constant else Role.ACTIVATION,
+        storage=definition.storage,
+        content=None if definition.storage is Storage.NONE else fetch,
+        origin=None if position is None else Origin(definition.subgraph, position),
     )
 
 

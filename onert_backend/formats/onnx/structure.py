@@ -8,7 +8,8 @@ import onnx
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.onnx.file import bodies_of
-from onert_backend.ir.graph import Operation, Subgraph, check_graph_size
+from onert_backend.formats.onnx.weights import constant_of, storage_of
+from onert_backend.ir.graph import Operation, Origin, Storage, Subgraph, check_graph_size
 
 Scope: TypeAlias = ChainMap[str, int]
 
@@ -21,6 +22,7 @@ class Definition:
         origin: Words for an error message, such as "an output of Conv".
         declared: Its type and shape in the file, which may be empty, partial or out of date.
         inferable: Whether it comes from an operator that ONNX defines.
+        initializer: Its position among its graph's dense initializers, if it is one.
     """
 
     name: str
@@ -29,6 +31,8 @@ class Definition:
     declared: onnx.TypeProto
     constant: bool = False
     inferable: bool = False
+    storage: Storage = Storage.NONE
+    initializer: int | None = None
 
 
 class Structure:
@@ -58,13 +62,16 @@ class Structure:
 
         weights = [(tensor, tensor.dims) for tensor in graph.initializer]
         weights += [(sparse.values, sparse.dims) for sparse in graph.sparse_initializer]
-        for tensor, dims in weights:
+        for position, (tensor, dims) in enumerate(weights):
+            is_dense = position < len(graph.initializer)
             weight = Definition(
                 name=tensor.name,
                 origin="an initializer",
                 subgraph=index,
                 declared=onnx.helper.make_tensor_type_proto(tensor.data_type, dims),
                 constant=True,
+                storage=storage_of(tensor if is_dense else None),
+                initializer=position if is_dense else None,
             )
             tensor.name = str(self._define(weight, scope))
         weight_names = set(scope.maps[0])
@@ -74,13 +81,16 @@ class Structure:
             if info.name not in weight_names
         ]
         inputs = tuple(self._define(definition, scope) for definition in supplied)
-        operations = tuple(self._operation(node, scope, types, index) for node in graph.node)
+        operations = tuple(
+            self._operation(node, scope, types, Origin(index, position))
+            for position, node in enumerate(graph.node)
+        )
         outputs = tuple(_find(info.name, scope, "A graph returns") for info in graph.output)
         self.subgraphs[index] = Subgraph(operations=operations, inputs=inputs, outputs=outputs)
         return index
 
     def _operation(
-        self, node: onnx.NodeProto, scope: Scope, types: dict[str, onnx.TypeProto], subgraph: int
+        self, node: onnx.NodeProto, scope: Scope, types: dict[str, onnx.TypeProto], origin: Origin
     ) -> Operation:
         self._operation_count += 1
         node.domain = _domain(node.domain)
@@ -93,9 +103,10 @@ class Structure:
             Definition(
                 name=name,
                 origin=f"an output of {kind}",
-                subgraph=subgraph,
+                subgraph=origin.subgraph,
                 declared=types.get(name, onnx.TypeProto()),
                 inferable=inferable,
+                storage=storage_of(constant_of(node)),
             )
             for name in filter(None, node.output)
         )
@@ -108,6 +119,7 @@ class Structure:
             outputs=outputs,
             bodies=bodies,
             custom=bool(node.domain) or not inferable or _trains_statistics(node),
+            origin=origin,
         )
 
     def _check_schema(self, node: onnx.NodeProto) -> bool:

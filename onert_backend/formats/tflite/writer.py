@@ -8,7 +8,7 @@ from onert_backend.formats.tflite.prefix import InBody, PrefixedFile
 from onert_backend.formats.tflite.reader import parse_flatbuffer
 from onert_backend.formats.tflite.schema import Vectors, refusing_damage, schema_of
 from onert_backend.formats.tflite.tables import Tables, numbers, with_gaps
-from onert_backend.ir.graph import Graph, Origin, Role, Subgraph
+from onert_backend.ir.graph import Graph, Role
 
 # These name tensors or operators by position, and would silently corrupt a rewritten model.
 _POSITIONAL_METADATA = (
@@ -52,15 +52,9 @@ def _check_listings(graph: Graph, source: Graph) -> None:
     listed = [operand for subgraph in graph.subgraphs for operand in subgraph.operands]
     in_order = listed == list(range(len(listed)))
     rest_is_state = all(operand.role is Role.STATE for operand in graph.operands[len(listed) :])
-    if not (in_order and rest_is_state and all(map(_lists_all_it_uses, graph.subgraphs))):
+    complete = all(sub.used_tensors.issubset(sub.operands) for sub in graph.subgraphs)
+    if not (in_order and rest_is_state and complete):
         raise InvalidInputError("The subgraphs do not list their operands. Use compacted(graph).")
-
-
-def _lists_all_it_uses(subgraph: Subgraph) -> bool:
-    used = {*subgraph.inputs, *subgraph.outputs}
-    for operation in subgraph.operations:
-        used.update(operation.given_inputs, operation.outputs, operation.intermediates)
-    return used.issubset(subgraph.operands)
 
 
 def _layout(graph: Graph) -> object:
@@ -102,7 +96,7 @@ class _Writer:
         moves: dict[int, int] = {}
         for new, operand in enumerate(subgraph.operands):
             origin = self._graph.operands[operand].origin
-            if origin is not None and origin == Origin(index, origin.position):
+            if origin is not None and origin.subgraph == index:
                 moves.setdefault(origin.position, new)
         # Whatever has taken the place of an input or an output succeeds it.
         for field, operands in (("Inputs", subgraph.inputs), ("Outputs", subgraph.outputs)):

@@ -7,10 +7,10 @@ from onert_backend._files import StrPath, read_bytes, replacing
 from onert_backend._values import format_bytes, whole_number
 from onert_backend.errors import CapacityError, InvalidInputError, PlanError
 from onert_backend.formats.models import check_identifier
-from onert_backend.formats.tflite import parse_flatbuffer, refusing_damage
+from onert_backend.formats.tflite import parse_flatbuffer
 from onert_backend.hosts.tflm import probe
 from onert_backend.hosts.tflm.head import as_the_runtime_sees, best_head, obstacle, stock_head
-from onert_backend.hosts.tflm.rewrite import ModelFile
+from onert_backend.hosts.tflm.rewrite import offline_plan, with_plan
 from onert_backend.ir.graph import Graph
 from onert_backend.lifetimes.model_problem import ModelOptions
 from onert_backend.planning.plan import Plan
@@ -99,11 +99,9 @@ def optimize(
 def _rewritten(
     data: bytes, graph: Graph, options: ModelOptions, overlap: bool
 ) -> tuple[Optimization, bytes]:
-    with refusing_damage("tflite"):
-        file = ModelFile(data)
-        old_plan = file.offline_plan()
+    stored, old_plan = parse_flatbuffer(data, "tflite"), offline_plan(graph)
     operations = (operation for subgraph in graph.subgraphs for operation in subgraph.operations)
-    if b"vela_version" in file.metadata_names or any(op.type == "ethos-u" for op in operations):
+    if "vela_version" in graph.metadata or any(op.type == "ethos-u" for op in operations):
         raise InvalidInputError(
             "Vela has compiled this model for an NPU, whose commands depend on the plan that it "
             "has. It must not be planned again."
@@ -112,19 +110,19 @@ def _rewritten(
     same = Optimization(
         changed=False, head_before=stock.size, head_after=stock.size, notes=(), plan=stock
     )
-    compressed = b"COMPRESSION_METADATA" in file.metadata_names
+    compressed = "COMPRESSION_METADATA" in graph.metadata
     if reason := "we do not model the scratch of decompression" if compressed else obstacle(graph):
         if options.keep_inputs:
             raise InvalidInputError(f"The inputs cannot be kept, as that takes a plan: {reason}.")
         return _unchanged(same, reason), data
 
-    if b"model_control_dependencies" in file.metadata_names:  # They name operators by position.
+    if "model_control_dependencies" in graph.metadata:  # They name operators by position.
         options = replace(options, reorder=False)
     head = best_head(graph, options, overlap=overlap)
     if head.plan.size >= stock.size and old_plan is None and not options.keep_inputs:
         return _unchanged(same, "the runtime's own planner does as well"), data
 
-    offsets = list(head.offsets[: file.tensor_count])
+    offsets = list(head.offsets[: sum(len(sub.operands) for sub in stored.subgraphs)])
     notes = (_OVERLAP_WARNING,) * overlap
     result = replace(same, head_after=head.plan.size, plan=head.plan, notes=notes)
     if old_plan == offsets and list(head.order) == sorted(head.order):
@@ -136,8 +134,10 @@ def _rewritten(
         if head.plan.size > stock.size and not options.keep_inputs:
             result = replace(result, head_after=stock.size, plan=stock)
             head, offsets = replace(head, order=tuple(sorted(head.order))), [-1] * len(offsets)
-    with refusing_damage("tflite"):
-        return replace(result, changed=True), file.with_plan(head.order, offsets)
+    main, *bodies = stored.subgraphs
+    main = replace(main, operations=tuple(main.operations[k] for k in head.order))
+    reordered = replace(stored, subgraphs=(main, *bodies))
+    return replace(result, changed=True), with_plan(data, reordered, offsets)
 
 
 def _unchanged(result: Optimization, reason: str) -> Optimization:
