@@ -1,8 +1,8 @@
-"""Small TFLite models, written with TFLite Micro's own bindings."""
+"""Small TFLite models, written with LiteRT's own bindings."""
 
 import flatbuffers
 import numpy as np
-from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
+from ai_edge_litert import schema_py_generated as schema
 
 
 def pack(model):

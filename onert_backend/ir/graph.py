@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.ir.data_type import size_of
+from onert_backend.ir.data_type import DataType, size_of
 from onert_backend.ir.operand import Shape, StoredQuantization
 
 MAX_OPERANDS = 1_000_000
@@ -71,7 +71,7 @@ class Operand:
     def constant(cls, name: str, values: NDArray[Any]) -> "Operand":
         """Return a new constant with an array's shape, type and values."""
         empty = cls(name=name, shape=values.shape, data_type=values.dtype.name, size=0)
-        return empty.holding(values.astype(values.dtype.newbyteorder("<")).tobytes())
+        return empty.holding(values.tobytes())
 
     def holding(self, content: bytes) -> "Operand":
         """Return a copy that is a constant with these bytes."""
@@ -86,7 +86,8 @@ class Operand:
 
     def resized(self, shape: Shape, **changes: Any) -> "Operand":
         """Return a copy with this shape, the size that goes with it, and any other changes."""
-        copy = replace(self, shape=shape, **{"stale_shape": None, **changes})
+        changes.setdefault("stale_shape", None)
+        copy = replace(self, shape=shape, **changes)
         return replace(copy, size=size_of(shape, copy.data_type))
 
     def read(self) -> bytes:
@@ -100,12 +101,12 @@ class Operand:
         return self.content if isinstance(self.content, bytes) else self.content()
 
     def array(self) -> NDArray[Any]:
-        """Return the stored values, read-only, if their type is one of NumPy's."""
+        """Return the stored values, read-only, if their type is one of NumPy's or bfloat16."""
         content = self.read()
         try:
-            return np.frombuffer(content, np.dtype(self.data_type).newbyteorder("<")).reshape(
-                self.shape
-            )
+            is_bfloat = self.data_type == DataType.BFLOAT16
+            dtype = DataType.BFLOAT16.numpy if is_bfloat else np.dtype(self.data_type)
+            return np.frombuffer(content, dtype).reshape(self.shape)
         except (TypeError, ValueError):
             raise InvalidInputError(
                 f'The bytes of "{self.name}" are no plain {self.data_type} array of {self.shape}.'

@@ -62,7 +62,18 @@ def test_weights_after_the_flatbuffer_are_constants(write):
         ob.load_model(write(pack(model).ljust(4096 + 127, b"\0"), "m.tflite"))
 
 
-@pytest.mark.parametrize(("data_type", "size"), [("int4", 3), ("uint16", 10), ("complex64", 40)])
+@pytest.mark.parametrize(
+    ("data_type", "size"),
+    [
+        ("int2", 2),
+        ("int4", 3),
+        ("uint4", 3),
+        ("float8_e4m3fn", 5),
+        ("float8_e5m2", 5),
+        ("uint16", 10),
+        ("complex64", 40),
+    ],
+)
 def test_size_follows_the_data_type(write, data_type, size):
     builder = ModelBuilder()
     data = builder.finish(builder.input((5,), data_type))

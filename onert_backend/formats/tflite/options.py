@@ -43,7 +43,7 @@ def read_options(schema: Schema, vectors: Vectors, operator: Any) -> dict[str, A
     options: dict[str, Any] = {}
     for union in UNIONS:
         table = options_table(schema, operator, union)
-        for key, accessor, is_vector in _fields(type(table)) if table else ():
+        for key, accessor, is_vector in _fields(table.__class__) if table else ():
             if is_vector:
                 array = vectors.array(table, accessor)
                 is_blob = array.size and array.dtype == np.uint8
