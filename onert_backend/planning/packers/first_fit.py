@@ -267,8 +267,8 @@ def _insert(sets: RangeSets, which: int, low: int, high: int) -> int:
 def _first_reaching(sets: RangeSets, first: int, stop: int, address: int) -> int:
     """Return the first range in the pool's `[first, stop)` that ends at or above an address."""
     while first < stop:
-        middle = (first + stop) // 2
-        if sets.high[middle] < address:
+        middle = (first + stop) >> 1
+        if sets.high[np.uint64(middle)] < address:  # unsigned, as in `_move`
             first = middle + 1
         else:
             stop = middle
@@ -277,4 +277,6 @@ def _first_reaching(sets: RangeSets, first: int, stop: int, address: int) -> int
 
 @step
 def _move(sets: RangeSets, source: int, target: int) -> None:
-    sets.low[target], sets.high[target] = sets.low[source], sets.high[source]
+    # With unsigned positions, Numba leaves out its test for negative ones.
+    old, new = np.uint64(source), np.uint64(target)
+    sets.low[new], sets.high[new] = sets.low[old], sets.high[old]
