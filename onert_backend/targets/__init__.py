@@ -1,0 +1,1 @@
+"""What a runtime needs beside the tensors."""

@@ -1,0 +1,195 @@
+"""The scratch of CMSIS-NN's convolutions, which depends on the path that each shape takes."""
+
+from typing import NamedTuple
+
+from onert_backend.targets.tflm import reference_requests
+from onert_backend.targets.tflm.kernel import (
+    INT,
+    OUTPUT,
+    Node,
+    Requests,
+    require,
+)
+from onert_backend.targets.tflm.target import aligned
+
+_INT16 = 2
+_HELIUM_CHANNEL_BLOCK = 124  # Helium's depthwise kernel works on so many channels at a time.
+_DEEP_TRANSPOSED = 16  # Above so many channels, TRANSPOSE_CONV may run as a convolution.
+
+
+class _Axis(NamedTuple):
+    """How a convolution's window moves along the height or the width."""
+
+    length: int  # of the input
+    window: int
+    stride: int
+    dilation: int
+    steps: int  # the length of the output
+
+    @property
+    def overhang(self) -> int:
+        """How far the windows reach past the input, at both ends together. It can be negative."""
+        return (self.steps - 1) * self.stride + (self.window - 1) * self.dilation + 1 - self.length
+
+    @property
+    def padding(self) -> int:
+        """Before the input."""
+        return max(self.overhang, 0) // 2
+
+    @property
+    def end_padding(self) -> int:
+        """After the input."""
+        return max(self.overhang, 0) - self.padding
+
+    @property
+    def padded_steps(self) -> int:
+        """How many windows reach into the padding. One that reaches into both counts twice."""
+        return sum(-(-padding // self.stride) for padding in (self.padding, self.end_padding))
+
+
+def _axes(node: Node, values: int = 0) -> tuple[_Axis, _Axis]:
+    image, weights, output = (node.shape(slot, 4) for slot in (values, 1, OUTPUT))
+    options = node.operation.options
+
+    def axis(position: int, letter: str) -> _Axis:
+        stride = options.get(f"stride_{letter}", 0)
+        require(stride > 0, "its strides must be positive")
+        dilation = options.get(f"dilation_{letter}", 1)
+        return _Axis(image[position], weights[position], stride, dilation, output[position])
+
+    return axis(1, "h"), axis(2, "w")
+
+
+def _unless_empty(size: int) -> tuple[int, ...]:
+    return (size,) if size else ()
+
+
+def _columns(node: Node, values: int) -> int:
+    """Return the room for unrolled int8 windows: four for Helium, two widened ones for DSP."""
+    return 4 * aligned(values, 16) if node.has_helium else 2 * _INT16 * aligned(values, 4)
+
+
+def _is_pointwise(node: Node, weights_depth: int) -> bool:
+    is_grouped = node.shape(0, 4)[3] != weights_depth
+    return not is_grouped and all(
+        (axis.window, axis.dilation, axis.padding) == (1, 1, 0) for axis in _axes(node)
+    )
+
+
+def _is_one_row(node: Node, weights_depth: int) -> bool:
+    """Whether Helium reads the input where it lies, and copies only the row's two padded ends."""
+    (rows, columns), depth = _axes(node), node.shape(0, 4)[3]
+    return (
+        node.has_helium
+        and (rows.length, rows.window, columns.dilation, depth) == (1, 1, 1, weights_depth)
+        and columns.stride * depth % 4 == 0
+        and not _is_pointwise(node, weights_depth)
+        and columns.padded_steps <= columns.steps
+    )
+
+
+def _int8_convolution_scratch(node: Node, weights_depth: int) -> int:
+    (rows, columns), depth = _axes(node), node.shape(0, 4)[3]
+    if _is_one_row(node, weights_depth):
+        return depth * (columns.window + max(columns.padding, _copied_padding(columns) - 1))
+    if _is_pointwise(node, weights_depth):
+        return 0
+    return _columns(node, rows.window * columns.window * depth)
+
+
+def _copied_padding(axis: _Axis) -> int:
+    """Return how much padding the one-row kernel writes after the input. It can be too little."""
+    is_even = axis.end_padding == axis.padding
+    return axis.padding if is_even else -(-axis.end_padding // axis.stride)
+
+
+def one_row_flaw(node: Node) -> None:
+    """Check a convolution against the assumptions of Helium's kernel for one row."""
+    # A depthwise convolution of one channel runs as an ordinary one.
+    weights_depth = node.shape(1, 4)[3] if node.operation.type == "CONV_2D" else 1
+    is_converted = node.operation.type == "CONV_2D" or node.shape(1, 4)[3] > 1
+    is_int8 = node.type(0) == node.type(1) == "int8"
+    if not (is_int8 and is_converted and _is_one_row(node, weights_depth)):
+        return
+    _, axis = _axes(node)
+    starts_right = (axis.end_padding - 1) % axis.stride == 0
+    is_right = axis.overhang > 0 and starts_right and _copied_padding(axis) == axis.end_padding
+    require(
+        axis.overhang == 0 or is_right,
+        "CMSIS-NN's kernel for an input of height 1 misplaces its windows at this stride",
+    )
+
+
+def convolution(node: Node) -> Requests:
+    """CONV_2D unrolls a few windows at a time into scratch."""
+    requests = reference_requests.convolution(node)
+    if node.type(0) == "float32":
+        return requests._replace(persistent=())
+    _, height, width, weights_depth = node.shape(1, 4)
+    values = height * width * node.shape(0, 4)[3]
+    if node.type(0) == "int8":  # Weights of int4 get the same.
+        size = _int8_convolution_scratch(node, weights_depth)
+    elif node.has_helium:
+        size = 4 * _INT16 * aligned(values, 8)
+    else:
+        size = 2 * _INT16 * values
+    return requests._replace(scratch=_unless_empty(size))
+
+
+def depthwise(node: Node) -> Requests:
+    """DEPTHWISE_CONV_2D has scratch only on its faster paths, which are for int8."""
+    requests = reference_requests.depthwise(node)
+    if node.type(0) == "float32":
+        return requests._replace(persistent=())
+    size = _int8_depthwise_scratch(node) if node.type(0) == "int8" else 0
+    return requests._replace(scratch=_unless_empty(size))
+
+
+def _int8_depthwise_scratch(node: Node) -> int:
+    (batch, _, _, depth), channels = node.shape(0, 4), node.shape(1, 4)[3]
+    rows, columns = _axes(node)
+    taps, has_int8_weights = rows.window * columns.window, node.type(1) == "int8"
+    if node.has_helium and has_int8_weights and depth == 1 and channels > 1:
+        # It runs as a convolution, on a transposed copy of its weights.
+        return _int8_convolution_scratch(node, weights_depth=1) + taps * channels
+    if depth != channels or (batch, rows.dilation, columns.dilation) != (1, 1, 1):
+        return 0
+    if node.has_helium:
+        return 4 * _HELIUM_CHANNEL_BLOCK * taps
+    is_3x3 = all(axis.window == 3 and axis.padding <= 1 for axis in (rows, columns))
+    return 0 if is_3x3 and has_int8_weights else _INT16 * taps * depth
+
+
+def _runs_as_convolution(transposed: Node) -> bool:
+    is_dense = all(axis.stride <= 2 for axis in _axes(transposed, values=2))
+    return is_dense and transposed.shape(1, 4)[3] > _DEEP_TRANSPOSED
+
+
+def transposed_convolution(node: Node) -> Requests:
+    """TRANSPOSE_CONV always asks for two buffers in int8, though one may be empty."""
+    requests = reference_requests.transposed_convolution(node)
+    if node.type(OUTPUT) != "int8":
+        return requests
+    rows, columns = _axes(node, values=2)
+    channels, _, _, depth = node.shape(1, 4)
+    if _runs_as_convolution(node):
+        unrolled = _columns(node, rows.window * columns.window * depth)
+        return requests._replace(scratch=(unrolled, node.count(1)))
+    # A few rows of accumulators. The library does use the vertical stride for their width.
+    width = (columns.length - 1) * columns.stride + max(columns.window, rows.stride)
+    height = max(rows.window, rows.stride)
+    return requests._replace(scratch=(INT * height * width * channels, 0))
+
+
+def grouped_flaw(node: Node) -> None:
+    """Check that a grouped convolution has a kernel that knows of groups."""
+    if node.shape(0, 4)[3] != node.shape(1, 4)[3]:
+        require(node.type(0) == node.type(1), "CMSIS-NN has groups only for int8 with int8 weights")
+
+
+def transposed_flaw(node: Node) -> None:
+    """Check that the accumulators of a TRANSPOSE_CONV fit in its scratch."""
+    if node.type(OUTPUT) == "int8" and not _runs_as_convolution(node):
+        rows, columns = _axes(node, values=2)
+        has_room = columns.stride <= max(columns.window, rows.stride)
+        require(has_room, "at these strides CMSIS-NN writes past the scratch that it asks for")

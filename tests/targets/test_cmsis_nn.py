@@ -1,0 +1,122 @@
+"""CMSIS-NN's kernels, against the library's own size functions and recordings of emulated cores."""
+
+import json
+
+import pytest
+from executorch.backends.cortex_m.library import cmsis_nn
+
+from onert_backend.formats.models import load_model
+from onert_backend.targets import tflm
+from tests.targets.networks import RECIPES, SAME, Network, graph_of
+
+BACKENDS = {"cortex-m4": cmsis_nn.Backend.DSP, "cortex-m55": cmsis_nn.Backend.MVE}
+A8W8, A16W8, A8W4 = cmsis_nn.DataType.A8W8, cmsis_nn.DataType.A16W8, cmsis_nn.DataType.A8W4
+
+on_both_cores = pytest.mark.parametrize("core", BACKENDS)
+
+
+def layers(name, core, data_type="int8", count=150):
+    """Yield random operations: the needs, the operands with the output last, and the options."""
+    net = Network(0, data_type)
+    for _ in range(count):
+        RECIPES[name](net, name, net.image())
+    graph = graph_of(net.finish())
+    for op in graph.subgraphs[0].operations:
+        needs = tflm.needs_of(graph, op, tflm.find_target(core))
+        assert needs.refusal is None
+        yield needs, [graph.operands[k] for k in (*op.given_inputs, *op.outputs)], op.options
+
+
+def geometry(image, weights, output, options):
+    stride = options["stride_h"], options["stride_w"]
+    dilation = options.get("dilation_h", 1), options.get("dilation_w", 1)
+    padding = [
+        max((output.shape[k] - 1) * s + (weights.shape[k] - 1) * d + 1 - image.shape[k], 0) // 2
+        for k, s, d in zip((1, 2), stride, dilation, strict=True)
+    ]
+    return {
+        "input_nhwc": image.shape,
+        "filter_nhwc": weights.shape,
+        "output_nhwc": output.shape,
+        "padding_hw": padding,
+        "stride_hw": stride,
+        "dilation_hw": dilation,
+    }
+
+
+@on_both_cores
+@pytest.mark.parametrize(("data_type", "kind"), [("int8", A8W8), ("int16", A16W8)])
+def test_convolution_scratch_is_the_librarys(core, data_type, kind):
+    for needs, (image, weights, _, output), options in layers("CONV_2D", core, data_type, 300):
+        shapes = geometry(image, weights, output, options)
+        size = cmsis_nn.convolve_wrapper_buffer_size(BACKENDS[core], kind, **shapes)
+        assert sum(needs.scratch) == size, shapes
+
+
+@on_both_cores
+def test_depthwise_scratch_is_the_librarys(core):
+    for needs, (image, weights, _, output), options in layers("DEPTHWISE_CONV_2D", core, count=300):
+        shapes = geometry(image, weights, output, options)
+        kind = A8W4 if weights.data_type == "int4" else A8W8
+        size = cmsis_nn.depthwise_conv_wrapper_buffer_size(
+            BACKENDS[core], kind, ch_mult=options["depth_multiplier"], **shapes
+        )
+        assert sum(needs.scratch) == size, shapes
+
+
+@on_both_cores
+def test_transposed_convolution_scratch_is_the_librarys(core):
+    for needs, (_, weights, image, _, output), options in layers("TRANSPOSE_CONV", core):
+        shapes = geometry(image, weights, output, options)
+        first = cmsis_nn.transpose_conv_buffer_size(BACKENDS[core], A8W8, **shapes)
+        del shapes["output_nhwc"]
+        second = cmsis_nn.transpose_conv_reverse_conv_buffer_size(BACKENDS[core], A8W8, **shapes)
+        assert needs.scratch == (first, second), shapes
+
+
+@on_both_cores
+@pytest.mark.parametrize(("data_type", "kind"), [("int8", A8W8), ("int16", A16W8)])
+def test_average_pool_scratch_is_the_librarys(core, data_type, kind):
+    for needs, (_, output), _ in layers("AVERAGE_POOL_2D", core, data_type, 20):
+        _, _, width, depth = output.shape
+        size = cmsis_nn.avgpool_buffer_size(BACKENDS[core], kind, dim_dst_width=width, ch_src=depth)
+        assert sum(needs.scratch) == size
+
+
+@on_both_cores
+def test_batch_matmul_scratch_is_the_librarys(core):
+    for needs, (*_, output), _ in layers("BATCH_MATMUL", core, count=20):
+        size = cmsis_nn.fully_connected_buffer_size(BACKENDS[core], A8W8, filter_nhwc=output.shape)
+        assert sum(needs.scratch) == size
+
+
+@on_both_cores
+def test_svdf_keeps_the_librarys_row_sums(core):
+    for needs, (_, weights, *_), _ in layers("SVDF", core, count=20):
+        size = cmsis_nn.svdf_buffer_size(BACKENDS[core], A8W8, (*weights.shape, 1, 1))
+        assert sum(needs.persistent) == size
+
+
+@pytest.mark.parametrize(
+    ("core", "stride", "is_flawed"),
+    [("cortex-m55", 1, False), ("cortex-m55", 3, True), ("cortex-m4", 3, False)],
+)
+def test_heliums_wrong_results_on_one_strided_row_are_reported(core, stride, is_flawed):
+    net = Network(0, "int8")
+    inputs = [net.fed((1, 1, 12, 4)), net.weights((2, 1, 2, 4)), net.bias(2)]
+    options = {"padding": SAME, "strideH": 1, "strideW": stride}
+    model = net.finish(
+        *net.add("CONV_2D", inputs, (1, 1, 12 // stride, 2), "Conv2DOptions", **options)
+    )
+    arena = tflm.predict(graph_of(model), tflm.find_target(core))
+    assert (bool(arena.flaws), arena.refusals) == (is_flawed, ())
+
+
+def test_recorded_arenas_are_predicted(shared):
+    for name, recorded in json.loads((shared / "arenas/recordings.json").read_text()).items():
+        graph = load_model(shared / name)
+        for target, real in recorded.items():
+            arena = tflm.predict(graph, tflm.find_target(target))
+            assert (arena.head, arena.tail) == (real["head"], real["tail"]), (name, target)
+            assert 0 <= arena.size - real["arena"] <= 256, (name, target)
+            assert arena.refusals + arena.unknown == (), (name, target)
