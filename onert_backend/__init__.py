@@ -3,7 +3,7 @@
 The names in `__all__` are the public API. Importing them loads neither Numba nor a plugin.
 """
 
-from onert_backend.api import plan, plan_model, plan_pools, replay
+from onert_backend.api import fit, optimize, plan, plan_model, plan_pools, replay
 from onert_backend.backend.catalog import get_backend, list_backends
 from onert_backend.backend.hooks import hookimpl
 from onert_backend.backend.interface import Backend
@@ -16,6 +16,7 @@ from onert_backend.errors import (
     PlanError,
     StateError,
 )
+from onert_backend.fitting.verdict import Advice, Fit
 from onert_backend.formats.models import load_model
 from onert_backend.formats.plans import load_plan, save_plan
 from onert_backend.formats.trace_csv import read_trace, write_trace
@@ -24,12 +25,14 @@ from onert_backend.ir.graph import Graph, Operand, Operation, Role, Subgraph
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.operand import OperandInfo, Quantization
 from onert_backend.ir.optimizers import SGD, Adam, AdamStep
-from onert_backend.lifetimes.model_plan import ModelPlan, PlacedTensor, Step
 from onert_backend.planning.budget import Budget, Progress
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.verify import verify
+from onert_backend.program.model_plan import ModelPlan, PlacedTensor
+from onert_backend.program.steps import Step
+from onert_backend.report.page import write_report
 from onert_backend.tensors.interface import ITensor, ITrainableTensor
 from onert_backend.tensors.memory import Buffer
 from onert_backend.tensors.registry import TensorRegistry, TensorRegistryTemplate
@@ -43,6 +46,7 @@ __all__ = [
     "SGD",
     "Adam",
     "AdamStep",
+    "Advice",
     "Arena",
     "Backend",
     "BackendUnavailableError",
@@ -50,6 +54,7 @@ __all__ = [
     "Buffer",
     "CapacityError",
     "DataType",
+    "Fit",
     "Graph",
     "HostArena",
     "ITensor",
@@ -81,12 +86,14 @@ __all__ = [
     "TensorRegistryTemplate",
     "TensorTypes",
     "TrainableTensor",
+    "fit",
     "get_backend",
     "hookimpl",
     "list_backends",
     "load_checkpoint",
     "load_model",
     "load_plan",
+    "optimize",
     "plan",
     "plan_model",
     "plan_pools",
@@ -95,5 +102,6 @@ __all__ = [
     "save_checkpoint",
     "save_plan",
     "verify",
+    "write_report",
     "write_trace",
 ]

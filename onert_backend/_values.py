@@ -1,7 +1,9 @@
 """Checks on the numbers that callers pass in, and the way that sizes are shown to them."""
 
 import operator
+import re
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +17,8 @@ Integers: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
 
 INT64_MAX = 2**63 - 1
 
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) ?(?:([kmgt])(ib|b)?|b)?", re.IGNORECASE)
+
 
 def whole_number(value: Any, name: str, *, minimum: int = 0) -> int:
     """Return `value` as an int, if it is an integer from `minimum` that fits 64 bits."""
@@ -27,6 +31,18 @@ def whole_number(value: Any, name: str, *, minimum: int = 0) -> int:
     if number > INT64_MAX:
         raise InvalidInputError(f"{name} does not fit a 64-bit integer.")
     return number
+
+
+def size_in_bytes(size: int | str, name: str) -> int:
+    """Return a size given as bytes or as text. KiB and K are 1,024 bytes, and KB is 1,000."""
+    if not isinstance(size, str):
+        return whole_number(size, name)
+    match = _SIZE.fullmatch(size.strip())
+    if not match or ("." in match[1] and not match[2]):
+        raise InvalidInputError(f'"{size}" is not a size. Give bytes, or a unit as in 256KiB.')
+    number, prefix, suffix = match.groups("")
+    base, power = 1000 if suffix.lower() == "b" else 1024, " kmgt".index(prefix.lower())
+    return whole_number(int(Fraction(number) * base**power), name)
 
 
 def frozen_integers(values: Any, name: str) -> Int64Array:

@@ -1,21 +1,22 @@
 """The verbs. They turn names into planners and backends."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+from onert_backend._files import StrPath
 from onert_backend._values import Integers
 from onert_backend.backend.catalog import get_backend
 from onert_backend.backend.discovery import resolve_planner
 from onert_backend.backend.interface import Backend
 from onert_backend.backend.replay import replay_lifetimes
 from onert_backend.errors import InvalidInputError
+from onert_backend.fitting.generic import place_model
+from onert_backend.fitting.job import Job
+from onert_backend.fitting.limits import Limits, Size
+from onert_backend.fitting.optimizing import optimize_file
+from onert_backend.fitting.sources import fit_source
+from onert_backend.fitting.verdict import Fit
 from onert_backend.ir.graph import Graph
 from onert_backend.ir.optimizers import Optimizer
-from onert_backend.lifetimes.model_plan import ModelPlan
-from onert_backend.lifetimes.model_problem import (
-    MODEL_ALIGNMENT,
-    ModelOptions,
-    place_model,
-)
 from onert_backend.planning.budget import Budget, Deadline, Planner, Progress
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
@@ -23,6 +24,9 @@ from onert_backend.planning.pools import solve_pools
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.solve import solve
 from onert_backend.planning.verify import check_placement
+from onert_backend.program.model_plan import ModelPlan
+from onert_backend.program.pipeline import MODEL_ALIGNMENT, ModelOptions
+from onert_backend.targets.tflm import find_target
 
 
 def plan(
@@ -107,6 +111,7 @@ def plan_model(
     Raises:
         CapacityError: If it does not fit. Its `best` is a ModelPlan.
     """
+    deadline = Deadline(time_limit)
     options = ModelOptions(
         in_place=in_place,
         reorder=reorder,
@@ -117,12 +122,103 @@ def plan_model(
         train_last=train_last,
         alignment=alignment,
     )
-    deadline = Deadline(time_limit)
+    job = Job(limits=Limits.of(capacity), options=options, planner=planner, deadline=deadline)
+    return place_model(graph, job)
 
-    def place(problem: Problem) -> Plan:
-        return plan(problem, planner=planner, capacity=capacity, time_limit=deadline.left())
 
-    return place_model(graph, options, place, fill_capacity=capacity is not None)
+def fit(
+    source: StrPath | Problem | Graph,
+    *,
+    capacity: Size | None = None,
+    reserve: Size = 0,
+    pools: Sequence[Size | None] | None = None,
+    target: str | None = None,
+    advice: bool = False,
+    dims: Mapping[str, int] | None = None,
+    in_place: bool = False,
+    reorder: bool = False,
+    keep_inputs: bool = False,
+    external_io: bool = False,
+    optimizer: Optimizer | None = None,
+    batch: int | None = None,
+    train_last: int | None = None,
+    alignment: int | None = None,
+    planner: str | Planner = "auto",
+    time_limit: float | None = None,
+    progress: Callable[[Progress], bool | None] | None = None,
+) -> Fit:
+    """Say how many bytes a model or a trace needs, and whether it fits. A miss is not an error.
+
+    Args:
+        source: The path of a model or a trace, or what was read from one.
+        capacity: What must be enough, in bytes or as text such as "256KiB".
+        reserve: Bytes to set aside, which count against the capacity or the first pool.
+        pools: The capacities of several memories, in place of one. The last may be None.
+        target: Say what a `.tflite` file needs, as it stands, in this build of TFLite Micro.
+        advice: Work out what would save memory, even if it fits.
+        dims: As for `load_model`.
+        time_limit, progress: As for `plan`, but for the whole job. The other options are those of
+            `plan_model`.
+    """
+    options = ModelOptions(
+        in_place=in_place,
+        reorder=reorder,
+        keep_inputs=keep_inputs,
+        external_io=external_io,
+        optimizer=optimizer,
+        batch=batch,
+        train_last=train_last,
+    )
+    job = Job(
+        limits=Limits.of(capacity, reserve, pools),
+        options=options,
+        target=None if target is None else find_target(target),
+        planner=planner,
+        deadline=Deadline(time_limit, progress),
+        wants_advice=advice,
+    )
+    return fit_source(source, job, dims=dims, alignment=alignment)
+
+
+def optimize(
+    source: StrPath,
+    output: StrPath,
+    *,
+    target: str | None = None,
+    capacity: Size | None = None,
+    reserve: Size = 0,
+    overlap: bool = False,
+    in_place: bool = True,
+    reorder: bool = True,
+    keep_inputs: bool = False,
+    advice: bool = False,
+    time_limit: float | None = None,
+    progress: Callable[[Progress], bool | None] | None = None,
+) -> Fit:
+    """Write a copy of a `.tflite` model that needs a smaller arena in TFLite Micro.
+
+    The copy is written whole, and only if `ok` is true of the result.
+
+    Args:
+        output: A `.tflite` file, or a C header.
+        target: The build of TFLite Micro to plan for. A device needs one.
+        overlap: Let a convolution, a pool or a pad write over the input that it has finished
+            with. The model is then safe only with the target's kernels.
+        in_place: Let reshapes, slices and elementwise operators reuse their input.
+        reorder: Change the order of the operators, if that lowers the peak.
+        keep_inputs: Leave the inputs intact after an invocation, even if that takes more room.
+        capacity, reserve, advice, time_limit, progress: As for `fit`.
+    """
+    job = Job(
+        limits=Limits.of(capacity, reserve),
+        options=ModelOptions(
+            in_place=in_place, reorder=reorder, overlap=overlap, keep_inputs=keep_inputs
+        ),
+        target=None if target is None else find_target(target),
+        deadline=Deadline(time_limit, progress),
+        wants_advice=advice,
+    )
+    return optimize_file(source, output, job)
 
 
 def replay(problem: Problem, offsets: Integers, *, backend: str | Backend = "cpu-numba") -> None:

@@ -18,6 +18,7 @@ write_trace PooledPlan Progress plan_pools
 Graph ModelPlan Operand Operation PlacedTensor Role Step Subgraph load_model plan_model
 Adam AdamStep ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
 TensorManager TensorRegistry TensorRegistryTemplate TrainableTensor load_checkpoint save_checkpoint
+Advice Fit fit optimize write_report
 """
 
 

@@ -1,15 +1,13 @@
 """Parsing and checking the arguments that commands share."""
 
 import re
-from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from onert_backend._values import size_in_bytes
 from onert_backend.errors import InvalidInputError
-
-_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) ?(?:([kmgt])(ib|b)?|b)?", re.IGNORECASE)
 
 
 def option(group: str, help: str, *names: str, **settings: Any) -> Any:
@@ -18,18 +16,11 @@ def option(group: str, help: str, *names: str, **settings: Any) -> Any:
 
 
 def parse_size(text: str) -> int:
-    """Parse bytes, or a number with a unit. KiB and K are 1,024 bytes, and KB is 1,000."""
-    match = _SIZE.fullmatch(text.strip())
-    if not match or ("." in match[1] and not match[2]):
-        raise typer.BadParameter(f'"{text}" is not a size. Give bytes, or a unit as in 256KiB.')
-    number, prefix, suffix = match.groups("")
-    power = " kmgt".index(prefix.lower())
-    return int(Fraction(number) * (1000 if suffix.lower() == "b" else 1024) ** power)
-
-
-def parse_pool(text: str) -> int | None:
-    """Parse a pool's capacity, which may be "unlimited"."""
-    return None if text.lower() == "unlimited" else parse_size(text)
+    """Parse bytes, or a number with a unit."""
+    try:
+        return size_in_bytes(text, "A size")
+    except InvalidInputError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def parse_dims(texts: list[str]) -> dict[str, int]:
@@ -50,6 +41,19 @@ Capacity = Annotated[
 ]
 Reserve = Annotated[
     int | None, option("Memory", "Set this much aside for the runtime.", **_AS_SIZE)
+]
+TargetName = Annotated[
+    str | None,
+    option(
+        "Memory",
+        "TFLite Micro on cortex-m4, cortex-m55, reference32, reference64 or a like core.",
+        "--target",
+        metavar="NAME",
+    ),
+]
+TimeLimit = Annotated[float | None, option("Planning", "How long to take.", metavar="SECONDS")]
+AdviceFlag = Annotated[
+    bool, option("Output", "Say what would save memory, even if it fits.", "--advice")
 ]
 KeepInputs = Annotated[bool, option("Models", "Do not reuse the inputs' memory.", "--keep-inputs")]
 

@@ -1,27 +1,19 @@
 """`onert-backend plan`."""
 
 import enum
-import math
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from onert_backend._values import format_bytes
-from onert_backend.cli import arguments, summary
-from onert_backend.cli.arguments import check_output, option
-from onert_backend.cli.output import complain
-from onert_backend.cli.results import Result
-from onert_backend.cli.target import Outcome, Target
+from onert_backend import api
+from onert_backend.cli import arguments
+from onert_backend.cli.arguments import check_output, option, parse_size
+from onert_backend.cli.progress import SearchWatcher
+from onert_backend.cli.summary import conclude
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.models import MODEL_SUFFIXES, load_model
 from onert_backend.formats.plans import save_plan
-from onert_backend.formats.trace_csv import read_trace
 from onert_backend.ir.optimizers import SGD, Adam
-from onert_backend.lifetimes.model_plan import ModelPlan
-from onert_backend.lifetimes.model_problem import MODEL_ALIGNMENT, ModelOptions, place_model
-from onert_backend.planning.problem import Problem, revised
 
 
 class OptimizerName(enum.StrEnum):
@@ -39,12 +31,12 @@ def plan(
     ] = None,
     as_json: arguments.JsonFlag = False,
     html: arguments.Html = None,
+    advice: arguments.AdviceFlag = False,
     planner: Annotated[
         str, option("Planning", "auto, greedy, bump, first_fit, wic or a plugin's.", metavar="NAME")
     ] = "auto",
-    time_limit: Annotated[
-        float | None, option("Planning", "How long to search.", metavar="SECONDS")
-    ] = None,
+    time_limit: arguments.TimeLimit = None,
+    target: arguments.TargetName = None,
     capacity: arguments.Capacity = None,
     reserve: arguments.Reserve = None,
     pool: Annotated[
@@ -80,91 +72,37 @@ def plan(
     ] = None,
 ) -> None:
     """Plan an arena for a trace or a model, and verify the plan."""
-    target = Target(capacity, tuple(map(arguments.parse_pool, pool or ())), reserve or 0)
     check_output(output, source, (".json",) if pool or in_place or reorder else (".csv", ".json"))
     check_output(html, source, (".html", ".htm"))
     if (optimizer or train_last) and not train:
         raise InvalidInputError("--optimizer and --train-last are for training. Add --train.")
-    options = ModelOptions(
-        in_place=in_place,
-        reorder=reorder,
-        keep_inputs=keep_inputs,
-        external_io=external_io,
-        optimizer=(SGD() if optimizer is OptimizerName.SGD else Adam()) if train else None,
-        batch=batch,
-        train_last=train_last,
-    )
-
-    levers: list[tuple[str, str]] = []
-    if source.suffix.lower() in MODEL_SUFFIXES:
-        fill = capacity is not None and train
-        graph = load_model(
-            source, dims=arguments.parse_dims(dim or []), batch=batch or (1 if fill else None)
+    pools = [None if text.lower() == "unlimited" else parse_size(text) for text in pool or ()]
+    first = pools[0] if pools else capacity
+    if reserve and reserve > (first or 0) and not target:
+        raise InvalidInputError(
+            "--reserve is a part of --capacity, or of the first --pool: give one as large."
         )
-        options = replace(options, alignment=alignment or MODEL_ALIGNMENT)
-        target = replace(target, state=graph.state_size)
-        outcome = target.attempt(
-            lambda place: place_model(graph, options, place, fill_capacity=fill),
+    with SearchWatcher() as watcher:
+        fit = api.fit(
+            source,
+            capacity=capacity,
+            reserve=reserve or 0,
+            pools=pools or None,
+            target=target,
+            advice=advice,
+            dims=arguments.parse_dims(dim or []),
+            in_place=in_place,
+            reorder=reorder,
+            keep_inputs=keep_inputs,
+            external_io=external_io,
+            optimizer=(SGD() if optimizer is OptimizerName.SGD else Adam()) if train else None,
+            batch=batch,
+            train_last=train_last,
+            alignment=alignment,
             planner=planner,
             time_limit=time_limit,
+            progress=watcher,
         )
-        if isinstance(outcome.plan, ModelPlan) and (html or not as_json):
-            levers += summary.levers(graph, options, outcome.plan)
-    elif dim or options != ModelOptions():
-        raise InvalidInputError(
-            f"The options for models do not apply to a trace, such as {source}."
-        )
-    else:
-        problem = _aligned(read_trace(source), alignment)
-        outcome = target.attempt(
-            lambda place: place(problem), planner=planner, time_limit=time_limit
-        )
-
-    written = output if outcome.fits else None
-    if written:
-        save_plan(outcome.plan, written)
-    elif output:
-        complain(f"The plan does not fit, so {output} was not written.")
-    _result(source, target, outcome, levers).present(as_json=as_json, html=html, written=written)
-    raise typer.Exit(0 if outcome.fits else 1)
-
-
-def _aligned(problem: Problem, alignment: int | None) -> Problem:
-    """Add an alignment to those that the buffers already have."""
-    if alignment is None:
-        return problem
-    return revised(
-        problem, alignment=[math.lcm(own, alignment) for own in problem.alignment.tolist()]
-    )
-
-
-def _result(
-    source: Path, target: Target, outcome: Outcome, levers: list[tuple[str, str]]
-) -> Result:
-    plan = outcome.plan
-    facts: dict[str, object] = {
-        "buffers": len(plan.problem),
-        "size": plan.size,
-        "lower_bound": plan.lower_bound,
-        "optimal": plan.optimal,
-        "planner": plan.planner,
-        "seconds": outcome.seconds,
-        **target.facts(outcome),
-    }
-    if isinstance(plan, ModelPlan):
-        facts |= {
-            name: getattr(plan, name) for name in ("batch", "state_size", "constant_size", "notes")
-        }
-    headline = f"{len(plan.problem):,} buffers need {format_bytes(plan.size)}"
-    if target.is_set:
-        headline += ", which fits" if outcome.fits else ", which does not fit"
-    return Result(
-        plan=plan,
-        source=source,
-        headline=headline,
-        fits=outcome.fits if target.is_set else None,
-        room=target.room and max(target.room, 0),
-        fields=[*summary.describe(plan), *levers, *target.fields(outcome)],
-        notes=plan.notes if isinstance(plan, ModelPlan) else (),
-        facts=facts,
-    )
+    if output and fit.ok:
+        save_plan(fit.plan, output)
+    conclude(fit, as_json=as_json, html=html, output=output)

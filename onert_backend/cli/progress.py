@@ -51,8 +51,6 @@ class SearchWatcher:
             bar = bars.Progress(*columns, console=console.Console(stderr=True), transient=True)
             self._bar = self._exits.enter_context(bar)
             bar.add_task("", total=1)
-        text = (
-            f"{format_bytes(progress.size)}, {progress.size / progress.floor - 1:.2%} over. "
-            "Ctrl-C keeps it."
-        )
+        excess = f", {progress.size / progress.floor - 1:.2%} over" if progress.floor else ""
+        text = f"{format_bytes(progress.size)}{excess}. Ctrl-C keeps it."
         self._bar.update(self._bar.task_ids[0], completed=progress.used, description=text)

@@ -1,5 +1,6 @@
 """Plans as versioned JSON. `docs/formats.md` describes the fields."""
 
+import dataclasses
 import hashlib
 import json
 from typing import Any
@@ -9,21 +10,24 @@ import numpy as np
 from onert_backend._files import StrPath, replacing
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.kinds import TensorKind
-from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan, PlacedTensor, Step, arena_plan
 from onert_backend.planning.plan import Bounds, Plan, bounded_plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
+from onert_backend.program.model_plan import AnyPlan, ModelPlan, PlacedTensor
+from onert_backend.program.steps import Step
 
 FORMAT = "onert-backend-plan"
-VERSION = 1
+VERSIONS = (1, 2)  # Version 2 adds these fields to a step, and is written only if one is needed.
+_TARGET_FIELDS = ("scratch", "lead", "view_start")
 
 
-def write_plan_json(whole: AnyPlan, path: StrPath, *, extra: dict[str, Any] | None = None) -> None:
+def write_plan_json(plan: AnyPlan, path: StrPath, *, extra: dict[str, Any] | None = None) -> None:
     """Write a plan with its problem, and any fields of a host's, whole or not at all."""
-    plan, problem = arena_plan(whole), whole.problem
+    problem, steps = plan.problem, [_step_fields(step) for step in plan.steps]
+    is_for_a_target = any(name in step for step in steps for name in _TARGET_FIELDS)
     document = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 2 if is_for_a_target else 1,
         "planner": plan.planner,
         "size": plan.size,
         "lower_bound": plan.lower_bound,
@@ -40,15 +44,21 @@ def write_plan_json(whole: AnyPlan, path: StrPath, *, extra: dict[str, Any] | No
         "offsets": plan.offsets.tolist(),
         **(extra or {}),
     }
-    if isinstance(plan, PooledPlan):
+    if plan.is_pooled:
         document |= {"capacities": plan.capacities, "pools": plan.pools.tolist()}
-    if isinstance(whole, ModelPlan):
-        document["model"] = {name: value for name, value in vars(whole).items() if name != "plan"}
+    if steps:
+        names = (field.name for field in dataclasses.fields(ModelPlan) if field.name != "plan")
+        document["model"] = {name: getattr(plan, name) for name in names} | {"steps": steps}
     fields = (
         f" {json.dumps(key)}: {json.dumps(value, default=vars)}" for key, value in document.items()
     )
     with replacing(path) as draft:
         draft.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")
+
+
+def _step_fields(step: Step) -> dict[str, Any]:
+    unused = [name for name in _TARGET_FIELDS if getattr(step, name) in (None, ())]
+    return {name: value for name, value in vars(step).items() if name not in unused}
 
 
 def parse_plan_json(data: bytes, path: StrPath) -> AnyPlan:
@@ -74,7 +84,7 @@ def parse_plan_json(data: bytes, path: StrPath) -> AnyPlan:
         return _model_plan(plan, document["model"]) if "model" in document else plan
     except KeyError as error:
         raise InvalidInputError(f"{path} is a damaged plan: it lacks {error}.") from None
-    except (TypeError, ValueError, IndexError) as error:
+    except (TypeError, ValueError, IndexError, AttributeError) as error:
         raise InvalidInputError(f"{path} is a damaged plan: {error}") from None
 
 
@@ -110,15 +120,15 @@ def _parse_document(data: bytes, path: StrPath) -> dict[str, Any]:
         raise InvalidInputError(f"{path} is not valid JSON: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InvalidInputError(f'{path} is not a plan: its "format" is not "{FORMAT}".')
-    if document.get("version") != VERSION:
+    if document.get("version") not in VERSIONS:
         raise InvalidInputError(
             f"{path} is a plan of version {document.get('version')}, and this release reads "
-            f"version {VERSION}. Upgrade onert-backend."
+            f"up to version {VERSIONS[-1]}. Upgrade onert-backend."
         )
     return document
 
 
-def _digest(plan: Plan | PooledPlan) -> str:
+def _digest(plan: AnyPlan) -> str:
     """Tie a claim of optimality, which only a search could check, to its numbers."""
     problem = plan.problem
     pins = np.array(sorted(problem.fixed.items()), np.int64)

@@ -50,15 +50,42 @@ class Budget:
 
 
 class Deadline:
-    """One time limit for several plans, counted from now."""
+    """One time limit, counted from now, and one `progress` callback, for all the parts of a job.
 
-    def __init__(self, time_limit: float | None) -> None:
-        self._limit = Budget(time_limit=time_limit).time_limit
+    Once the callback has asked one part to stop, there is no time left for the others.
+    """
+
+    def __init__(
+        self,
+        time_limit: float | None = None,
+        progress: Callable[[Progress], bool | None] | None = None,
+    ) -> None:
+        self._limit, self._progress = Budget(time_limit=time_limit).time_limit, progress
         self._started = time.perf_counter()
 
+    @property
+    def elapsed(self) -> float:
+        """The seconds since the job began."""
+        return time.perf_counter() - self._started
+
     def left(self) -> float | None:
-        """Return the time limit for the next plan."""
-        return self._limit and max(0, self._limit - (time.perf_counter() - self._started))
+        """Return the seconds that are left, if there is a limit."""
+        return None if self._limit is None else max(0, self._limit - self.elapsed)
+
+    def budget(self, capacity: int | None = None) -> Budget:
+        """Return the budget for the next plan."""
+        progress = self._is_stopped if self._progress else None
+        return Budget(capacity=capacity, time_limit=self.left(), progress=progress)
+
+    def is_over(self, progress: Progress) -> bool:
+        """Report progress, and return whether to finish with the best so far."""
+        return self._is_stopped(progress) or self.left() == 0
+
+    def _is_stopped(self, progress: Progress) -> bool:
+        is_stopped = bool(self._progress and self._progress(progress))
+        if is_stopped:
+            self._limit = 0
+        return is_stopped
 
 
 Planner: TypeAlias = Callable[[Problem, Budget], Integers]

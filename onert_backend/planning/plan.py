@@ -18,12 +18,28 @@ class Bounds(NamedTuple):
     floor: int  # no plan is smaller than this
 
 
-class Plan:
+class BarePlan:
+    """What a plan answers when it is not for a model, so that a caller need not ask if it is."""
+
+    tensors: tuple[Any, ...] = ()
+    steps: tuple[Any, ...] = ()
+    notes: tuple[str, ...] = ()
+    batch: int | None = None
+    state_size = 0
+    constant_size = 0
+    is_plain = True
+
+
+class Plan(BarePlan):
     """A problem with an offset for each buffer. Immutable, and verified when it is made.
 
     Raises:
         PlanError: If the offsets are not safe.
     """
+
+    # It also answers as a PooledPlan would, with one pool that has no limit.
+    is_pooled = False
+    capacities: tuple[int | None, ...] = (None,)
 
     def __init__(self, problem: Problem, offsets: Integers, *, planner: str = "unknown") -> None:
         self._problem = problem
@@ -60,6 +76,21 @@ class Plan:
     def optimal(self) -> bool:
         """Whether it is proven that no plan is smaller."""
         return self.size <= self._bounds.floor
+
+    @property
+    def pools(self) -> Int64Array:
+        """The pool of each buffer, which is 0."""
+        return np.zeros_like(self._offsets)
+
+    @property
+    def plans(self) -> tuple["Plan", ...]:
+        """Each pool's own plan."""
+        return (self,)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The bytes that each pool needs."""
+        return (self.size,)
 
     @cached_property
     def _bounds(self) -> Bounds:

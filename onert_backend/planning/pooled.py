@@ -7,7 +7,7 @@ import numpy as np
 
 from onert_backend._values import Int64Array, Integers, frozen_integers, whole_number
 from onert_backend.errors import InvalidInputError, PlanError
-from onert_backend.planning.plan import Plan
+from onert_backend.planning.plan import BarePlan, Plan
 from onert_backend.planning.problem import Problem, subproblem
 from onert_backend.planning.sections import timeline_of
 from onert_backend.planning.verify import check_placement
@@ -21,12 +21,14 @@ def check_capacities(capacities: Sequence[int | None]) -> tuple[int | None, ...]
     return tuple(None if size is None else whole_number(size, "A capacity") for size in listed)
 
 
-class PooledPlan:
+class PooledPlan(BarePlan):
     """A problem with a pool and an offset for each buffer. Immutable, and verified when it is made.
 
     Raises:
         PlanError: If a pool's offsets are not safe, or pass its capacity.
     """
+
+    is_pooled = True
 
     def __init__(
         self,

@@ -8,7 +8,6 @@ walls between them, where the search can find any fit or prove that there is non
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan, check_capacities
 from onert_backend.planning.problem import Problem, subproblem
 from onert_backend.planning.sections import FREE, timeline_of
-from onert_backend.planning.solve import solve
+from onert_backend.planning.solve import no_plan_fits, solve
 
 _RANKINGS = (rankings.by_size, rankings.by_size_and_pressure, rankings.by_area)
 _WORK_PER_BUFFER = 5_000
@@ -54,9 +53,8 @@ def solve_pools(
             return filler.search_all(problem, rooms)
         except CapacityError as error:
             proven = error.proven
-    verdict = "No plan can fit" if proven else "No plan was found that fits"
     raise CapacityError(
-        f"{verdict} the pools. The last would need {format_bytes(best.sizes[-1])}.",
+        f"{no_plan_fits('the pools', proven)} The last would need {format_bytes(best.sizes[-1])}.",
         best=best,
         proven=proven,
     )
@@ -79,8 +77,8 @@ class _Filler:
     """Plans pool after pool, under one time limit."""
 
     def __init__(self, budget: Budget, name: str, outside: Planner | None) -> None:
-        self._budget, self._name, self._outside = budget, name, outside
-        self._deadline = Deadline(budget.time_limit)
+        self._name, self._outside = name, outside
+        self._deadline = Deadline(budget.time_limit, budget.progress)
         self.proven = False  # that the last buffers planned cannot fit their pool
 
     def fill(self, problem: Problem, limits: tuple[int | None, ...]) -> PooledPlan:
@@ -125,20 +123,17 @@ class _Filler:
             alignment=np.append(inner.alignment, [1] * len(walls)),
             fixed={**inner.fixed, **walls},
         )
-        budget = self._budget_for(bases[-1] + rooms[-1])
+        budget = self._deadline.budget(bases[-1] + rooms[-1])
         placed = solve(joined, budget, "auto").offsets[: len(inner)]
         pools, offsets = np.zeros((2, len(problem)), np.int64)
         pools[solid] = np.searchsorted(bases, placed, side="right") - 1
         offsets[solid] = placed - np.array(bases)[pools[solid]]
         return PooledPlan(problem, pools, offsets, capacities=rooms, planner=self._name)
 
-    def _budget_for(self, capacity: int | None) -> Budget:
-        return replace(self._budget, capacity=capacity, time_limit=self._deadline.left())
-
     def _plan(self, problem: Problem, capacity: int | None) -> Plan:
         """Return a plan that fits, or else the smallest found."""
         try:
-            return solve(problem, self._budget_for(capacity), self._name, self._outside)
+            return solve(problem, self._deadline.budget(capacity), self._name, self._outside)
         except CapacityError as error:
             self.proven = error.proven
             return error.best

@@ -43,10 +43,15 @@ def _check_pins(problem: Problem) -> None:
         raise InvalidInputError(f"{collision} Both are pinned: move one, or leave it free.")
 
 
+def no_plan_fits(room: str, proven: bool) -> str:
+    """Say that there is no plan, and how sure that is."""
+    if proven:
+        return f"No plan can fit {room}, with these sizes and lifetimes."
+    return f"No plan was found that fits {room}."
+
+
 def _does_not_fit(best: Plan, capacity: int, *, proven: bool) -> CapacityError:
-    verdict = "No plan can fit" if proven else "No plan was found that fits"
+    verdict = no_plan_fits(format_bytes(capacity), proven)
     return CapacityError(
-        f"{verdict} {format_bytes(capacity)}. The smallest found takes {format_bytes(best.size)}.",
-        best=best,
-        proven=proven,
+        f"{verdict} The smallest found takes {format_bytes(best.size)}.", best=best, proven=proven
     )

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from onert_backend.ir.kinds import TensorKind
-from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan, PlacedTensor
-from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
-from onert_backend.report.peak import describe_step
+from onert_backend.program.model_plan import AnyPlan, PlacedTensor
 
 
 class Group(NamedTuple):
@@ -81,15 +79,11 @@ _STACKING = (_OPTIMIZER_VARIABLES, *_KINDS.values(), *_LIFETIMES.values())
 def catalog_of(plan: AnyPlan) -> Catalog:
     """Describe the buffers. A model's are grouped by kind, and a trace's by lifetime."""
     problem = plan.problem
-    if isinstance(plan, ModelPlan):
-        placement, (groups, occupants) = plan.plan, _describe_tensors(plan)
+    if plan.steps:
+        groups, occupants = _describe_tensors(plan)
     else:
-        placement, groups = plan, _group_by_lifetime(problem)
-        occupants = [[Occupant(name)] for name in problem.ids]
-    if isinstance(placement, PooledPlan):
-        pools, pool_sizes = placement.pools.tolist(), placement.sizes
-    else:
-        pools, pool_sizes = [0] * len(problem), (plan.size,)
+        groups, occupants = _group_by_lifetime(problem), [[Occupant(name)] for name in problem.ids]
+    pools = plan.pools.tolist()
     columns = problem.size, plan.offsets, problem.lower, problem.upper
     rows = zip(*(column.tolist() for column in columns), strict=True)
     entries = [
@@ -97,7 +91,7 @@ def catalog_of(plan: AnyPlan) -> Catalog:
         for i, (size, offset, lower, upper) in enumerate(rows)
     ]
     in_use = sorted(set(groups), key=_STACKING.index)
-    return Catalog(entries, in_use, isinstance(plan, ModelPlan), pool_sizes)
+    return Catalog(entries, in_use, bool(plan.steps), plan.sizes)
 
 
 def group_totals(catalog: Catalog, at_peak: Sequence[int]) -> list[GroupTotal]:
@@ -111,12 +105,12 @@ def group_totals(catalog: Catalog, at_peak: Sequence[int]) -> list[GroupTotal]:
     return totals
 
 
-def _describe_tensors(plan: ModelPlan) -> tuple[list[Group], list[list[Occupant]]]:
+def _describe_tensors(plan: AnyPlan) -> tuple[list[Group], list[list[Occupant]]]:
     """Return each buffer's group, which is that of its first tensor, and all its tensors."""
     writers: dict[int | None, str] = {}
     for step in plan.steps:
-        for written in step.writes:
-            writers.setdefault(written, "" if step.phase == "start" else describe_step(step))
+        for written in step.writes + step.scratch:
+            writers.setdefault(written, "" if step.phase == "start" else str(step))
     groups = [_KINDS[TensorKind.NON_CONST]] * len(plan.problem)
     occupants: list[list[Occupant]] = [[] for _ in groups]
     for position, tensor in enumerate(plan.tensors):

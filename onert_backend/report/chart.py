@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from onert_backend._values import Int64Array
-from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan
 from onert_backend.planning.problem import Problem
+from onert_backend.program.model_plan import AnyPlan
 from onert_backend.report.catalog import Catalog
-from onert_backend.report.peak import Peak, describe_step
+from onert_backend.report.peak import Peak
 
 # With more times than this to a buffer, an axis drawn to scale would be mostly idle.
 _MAX_TIMES_PER_BUFFER = 4
@@ -23,11 +23,10 @@ def chart_of(plan: AnyPlan, catalog: Catalog, peak: Peak, capacity: int | None) 
     """
     problem, entries = plan.problem, catalog.entries
     times = _time_axis(problem)
-    steps = plan.steps if isinstance(plan, ModelPlan) else ()
     return {
         "times": [str(time) for time in times.tolist()],
         "toScale": len(times) == int(times[-1]) - int(times[0]) + 1,
-        "steps": [describe_step(step) for step in steps],
+        "steps": [str(step) for step in plan.steps],
         "peak": int(np.searchsorted(times, peak.time)),
         "bound": str(plan.lower_bound),
         "capacity": None if capacity is None else str(capacity),

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from onert_backend import api
-from onert_backend.lifetimes.model_plan import AnyPlan
+from onert_backend.program.model_plan import AnyPlan
 
 # Past this, planning again for a table could take longer than making the plan did.
 MAX_COMPARED_BUFFERS = 100_000
@@ -17,7 +17,7 @@ _RIVALS = {
 _FAST_AT_ANY_SIZE = ("bump",)
 
 
-class Result(NamedTuple):
+class Rival(NamedTuple):
     """The arena that one planner needs."""
 
     planner: str
@@ -28,17 +28,17 @@ class Result(NamedTuple):
 class Comparison(NamedTuple):
     """The plan itself, and then its rivals."""
 
-    results: list[Result]
+    results: list[Rival]
     left_out: list[str]
 
 
 def compare_planners(plan: AnyPlan) -> Comparison:
     """Plan the problem again, in one arena, with each built-in planner that does not search."""
-    comparison = Comparison([Result(plan.planner, "this plan", plan.size)], [])
+    comparison = Comparison([Rival(plan.planner, "this plan", plan.size)], [])
     for name, remark in _RIVALS.items():
         if len(plan.problem) <= MAX_COMPARED_BUFFERS or name in _FAST_AT_ANY_SIZE:
             size = api.plan(plan.problem, planner=name).size
-            comparison.results.append(Result(name, remark, size))
+            comparison.results.append(Rival(name, remark, size))
         else:
             comparison.left_out.append(name)
     return comparison

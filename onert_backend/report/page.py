@@ -1,13 +1,13 @@
 """A plan as one HTML file that needs no network."""
 
-from collections.abc import Sequence
 from importlib import resources
-
-import jinja2
+from typing import Any
 
 from onert_backend._files import StrPath, replacing
 from onert_backend._values import format_bytes
-from onert_backend.lifetimes.model_plan import AnyPlan
+from onert_backend.errors import InvalidInputError
+from onert_backend.fitting import wording
+from onert_backend.fitting.verdict import Fit
 from onert_backend.report.catalog import catalog_of, group_totals
 from onert_backend.report.chart import chart_of
 from onert_backend.report.comparison import MAX_COMPARED_BUFFERS, compare_planners
@@ -32,37 +32,22 @@ _SCRIPTS = (
 )
 
 
-def write_report(
-    plan: AnyPlan,
-    path: StrPath,
-    *,
-    title: str,
-    verdict: str,
-    fits: bool | None,
-    fields: Sequence[tuple[str, str]],
-    notes: Sequence[str],
-    capacity: int | None = None,
-) -> None:
-    """Write the report, whole or not at all. All text is shown as given, never read as markup.
+def write_report(fit: Fit, path: StrPath) -> None:
+    """Write a verdict and its plan as one HTML file, whole or not at all.
 
-    Args:
-        plan: What to draw. It need not fit.
-        path: The HTML file.
-        title: What was planned, such as the name of a file.
-        verdict: The headline.
-        fits: Colours the headline. None if there was nothing to fit.
-        fields: The totals, each with its label.
-        notes: Sentences on what was assumed or not counted.
-        capacity: The room for the arena, drawn as a line.
+    All the text in it is shown as given, and never read as markup.
     """
+    if not isinstance(fit, Fit):
+        raise InvalidInputError(f"A report is of a Fit, not {fit!r}. Get one from fit().")
+    plan, capacity = fit.plan, fit.room
     catalog, peak = catalog_of(plan), find_peak(plan)
     at_peak = peak.buffers if peak else []
     page = _template().render(
-        title=title,
-        verdict=verdict,
-        fits=fits,
-        fields=fields,
-        notes=notes,
+        title=fit.name,
+        verdict=wording.headline(fit),
+        fits=fit.fits,
+        fields=[*wording.fields(fit), *wording.advice(fit)],
+        notes=fit.notes,
         capacity=capacity,
         lower_bound=plan.lower_bound,
         catalog=catalog,
@@ -81,7 +66,9 @@ def write_report(
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _template() -> jinja2.Template:
+def _template() -> Any:
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onert_backend.lifetimes.model_plan import AnyPlan, ModelPlan, Step
 from onert_backend.planning.sections import timeline_of
+from onert_backend.program.model_plan import AnyPlan
 
 
 class Peak(NamedTuple):
@@ -14,11 +14,6 @@ class Peak(NamedTuple):
     time: int
     moment: str  # that time, in words
     buffers: list[int]  # the positions of those that are live, the largest first
-
-
-def describe_step(step: Step) -> str:
-    """Name a step, with the position of its operator in the model."""
-    return step.label if step.operation is None else f"{step.label}, operator {step.operation}"
 
 
 def find_peak(plan: AnyPlan) -> Peak | None:
@@ -30,7 +25,5 @@ def find_peak(plan: AnyPlan) -> Peak | None:
     section = buffers.load(buffers.size).argmax()
     live = positions[(buffers.start <= section) & (section < buffers.end)]
     time = int(problem.lower[live].max())
-    moment = f"time {time}"
-    if isinstance(plan, ModelPlan):
-        moment = f"step {time} ({describe_step(plan.steps[time])})"
+    moment = f"step {time} ({plan.steps[time]})" if 0 <= time < len(plan.steps) else f"time {time}"
     return Peak(time, moment, live[np.argsort(-problem.size[live], kind="stable")].tolist())

@@ -12,12 +12,12 @@ def model(write):
 
 
 def test_summary_lists_the_peak_the_levers_and_what_is_not_counted(cli, model):
-    status, out, _ = cli("plan", model, "--capacity", "48")
+    status, out, _ = cli("plan", model, "--capacity", "48", "--advice")
     assert status == 0
     for fact in (
         "(FULLY_CONNECTED, operator 0)",
         "32  t0",
-        "--in-place   would save",
+        "No option was found",
         "not counted",
     ):
         assert fact in out

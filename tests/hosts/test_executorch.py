@@ -1,6 +1,7 @@
 """Everything here is judged by the real ExecuTorch runtime."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -14,6 +15,8 @@ import onert_backend as ob
 from examples import torch_models
 from examples.export_executorch import arena_sizes, edge_program, lower
 from onert_backend.hosts.executorch import memory_planning_pass, planning_pass
+from onert_backend.hosts.executorch.program import program_of
+from onert_backend.program.program import Alias
 
 
 def outputs(program, calls):
@@ -120,12 +123,24 @@ def test_views_broadcasts_and_outputs_are_not_overwritten(hazards):
     compare(*hazards)
 
 
-def test_wrong_alias_is_caught_by_comparing_outputs(hazards, monkeypatch):
-    def ignore_lifetimes(graph_module, _):
-        relu = next(node for node in graph_module.graph.nodes if "relu" in str(node.target))
-        return {relu.meta["spec"]: relu.args[0].meta["spec"]}
+def test_wrong_alias_is_caught_by_the_verifier_and_by_comparing_outputs(hazards, monkeypatch):
+    def ignore_lifetimes(program):
+        values = {value.operand: value for value in program.uses}
+        relu = next(node for node in graphs[-1].graph.nodes if "relu" in str(node.target))
+        output, source = (owners[-1].index(node.meta["spec"]) for node in (relu, relu.args[0]))
+        return replace(program, aliases=(Alias(values[output], values[source]),))
 
-    monkeypatch.setattr(planning_pass, "find_overwrites", ignore_lifetimes)
+    def noting(graph_module, tenants):
+        graphs.append(graph_module)
+        owners.append(list(tenants))
+        return program_of(graph_module, tenants)
+
+    graphs, owners = [], []
+    monkeypatch.setattr(planning_pass, "program_of", noting)
+    monkeypatch.setattr(planning_pass, "alias", ignore_lifetimes)
+    with pytest.raises(ob.PlanError, match="overwritten"):
+        lower(hazards[0], memory_planning_pass=memory_planning_pass(in_place=True))
+    monkeypatch.setattr(planning_pass, "verify_program", lambda *_: None)
     wrong = lower(hazards[0], memory_planning_pass=memory_planning_pass(in_place=True))
     assert outputs(wrong, hazards[1]) != outputs(lower(hazards[0]), hazards[1])
 

@@ -1,10 +1,12 @@
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from onert_backend.report.page import write_report
+import onert_backend as ob
+from onert_backend.fitting.limits import Limits
 
 # Only a failing test waits this long, and a busy machine must not fail one.
 expect.set_options(timeout=30_000)
@@ -28,10 +30,11 @@ def window():
 def report(tmp_path):
     """Write a plan's report, and return its path."""
 
-    def write(plan, **options):
-        path = tmp_path / "report.html"
-        plain = {"title": "step.csv", "verdict": "Done.", "fits": None, "fields": [], "notes": []}
-        write_report(plan, path, **plain | options)
+    def write(plan, capacity=None, **fields):
+        path, fits = tmp_path / "report.html", None if capacity is None else plan.size <= capacity
+        parts, limits = {"tensors": plan.size}, Limits(capacity=capacity)
+        fit = ob.Fit(fits=fits, parts=parts, plan=plan, limits=limits, name="step.csv")
+        ob.write_report(replace(fit, **fields), path)
         return path
 
     return write

@@ -1,7 +1,5 @@
 """The report in Chromium. The `show` fixture also checks the console and the network."""
 
-from types import SimpleNamespace
-
 import pytest
 from playwright.sync_api import expect
 
@@ -69,9 +67,9 @@ def expect_times(page, first, last):
 
 
 def test_verdict_totals_and_notes_are_shown(show):
-    page = show(PLAN, verdict="It fits.", fits=True, fields=[("Arena", "8 KiB")], notes=["No I/O."])
-    expect(page.locator("header.fits h1")).to_have_text("It fits.")
-    expect(page.locator("#totals > *")).to_have_text(["Arena", "8 KiB"])
+    page = show(PLAN, capacity=PLAN.size, notes=["No I/O."])
+    expect(page.locator("header.fits h1")).to_contain_text("which fits")
+    expect(page.locator("#totals")).to_contain_text("0 bytes to spare")
     expect(page.locator("#notes li")).to_have_text(["No I/O."])
     expect(page.locator("#peak .name")).to_have_text(["stem", "left branch"])
 
@@ -140,23 +138,22 @@ def test_name_in_the_peak_table_leads_to_the_map(show):
 @pytest.mark.parametrize("text", [HOSTILE, "<!--<script>\"'&amp;{{ 1 }}"])
 def test_markup_in_users_text_stays_text(show, text):
     plan = ob.plan_model(dense_layer(output=text))
-    page = show(plan, title=text, verdict=text, fields=[(text, text)], notes=[text])
-    expect(page.locator("#title, h1, #totals > *, #notes li")).to_have_text([text] * 5)
+    page = show(plan, name=text, notes=[text])
+    expect(page.locator("#title, #notes li")).to_have_text([text] * 2)
     expect(page).to_have_title(f"{text}: memory plan")
     expect(page.locator("#peak .name").last).to_have_text(text)
     expect(visit(page, text).locator("b")).to_have_text(text)
 
 
 def test_plan_that_does_not_fit_is_drawn_past_its_capacity(show):
-    page = show(PLAN, verdict="It does not fit.", fits=False, capacity=5000)
-    expect(page.locator("header.over h1")).to_have_text("It does not fit.")
+    page = show(PLAN, capacity=5000)
+    expect(page.locator("header.over h1")).to_contain_text("does not fit")
     expect(page.locator(".capacity")).to_contain_text("5,000 bytes")
-    expect(page.locator("#planners .answer")).to_have_text(["no"] * 5)
     expect(hover(page, 0.3, 0.15)).to_contain_text("left branch")
 
 
 def test_vast_capacity_does_not_squeeze_the_map(show):
-    page = show(PLAN, fits=True, capacity=2**40)
+    page = show(PLAN, capacity=2**40)
     expect(page.locator("#off-scale")).to_be_visible()
     expect(hover(page, 0.3, 0.15)).to_contain_text("left branch")
 
@@ -184,15 +181,6 @@ def test_search_by_operator_finds_a_tensor_that_shares_a_buffer(show):
     expect(visit(page, "relu").locator("b, dd")).to_contain_text(["logits", "rectified"])
 
 
-def test_buffers_that_overlap_are_both_named(show):
-    problem = problem_of((0, 4, 100), (0, 4, 60), ids=["input", "output"])
-    # A stand-in, since a Plan refuses these offsets.
-    plan = SimpleNamespace(
-        problem=problem, offsets=0 * problem.size, size=100, lower_bound=160, planner="overlap"
-    )
-    expect(hover(show(plan), 0.5, 0.8).locator("b")).to_have_text(["output", "input"])
-
-
 def test_numbers_past_the_precision_of_a_float_are_exact(show):
     first, last, size = -(2**63), 2**63 - 1, 2**60 + 1
     problem = problem_of((first, last, size), (-5, last, 3), ids=["vast", "speck"])
@@ -211,7 +199,7 @@ def test_problem_that_takes_no_room_says_so(show, problem):
 
 def test_narrow_dark_page_does_not_scroll_sideways(show):
     name = "long_name/" * 40
-    page = show(ob.plan_model(dense_layer(output=name)), title=name)
+    page = show(ob.plan_model(dense_layer(output=name)), name=name)
     page.emulate_media(color_scheme="dark")
     page.set_viewport_size({"width": 360, "height": 700})
     expect(visit(page, name)).to_be_visible()

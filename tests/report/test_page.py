@@ -20,7 +20,7 @@ def test_path_that_cannot_be_written_is_named(report, tmp_path):
 
 
 def test_title_from_a_file_name_that_is_not_utf8_is_written(report):
-    assert r"caf\udce9.csv" in report(PLAN, title="caf\udce9.csv").read_text(encoding="utf-8")
+    assert r"caf\udce9.csv" in report(PLAN, name="caf\udce9.csv").read_text(encoding="utf-8")
 
 
 def test_rivals_have_the_sizes_that_their_planners_give():

@@ -18,7 +18,7 @@ from onert_backend.formats.plans import load_plan
 from onert_backend.formats.trace_csv import write_trace
 from onert_backend.hosts.torch.lifetimes import NOWHERE, counterparts, steady_problem
 from onert_backend.hosts.torch.session import Log
-from onert_backend.lifetimes.model_plan import AnyPlan
+from onert_backend.program.model_plan import AnyPlan
 
 _FIELD = "torch_step"
 _TABLES = ("first", "steady")

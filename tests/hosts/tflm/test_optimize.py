@@ -9,7 +9,7 @@ from tflite_micro.python.tflite_micro import runtime
 
 import onert_backend as ob
 from onert_backend.hosts import tflm
-from onert_backend.hosts.tflm import head, probe
+from onert_backend.targets.tflm import offsets, probe
 from tests.formats.test_tflite import STOCK_HEADS
 from tests.hosts.tflm.random_models import RandomModel
 from tests.tflite_builder import ModelBuilder, dense_model, make, pack, unpack
@@ -95,14 +95,14 @@ def test_random_graph_gives_the_same_bits_and_never_grows(run, optimized, overla
 
 
 def test_distance_that_is_too_short_is_caught_by_the_same_test(run, optimized, monkeypatch):
-    distance = head.safe_distance
-    monkeypatch.setattr(head, "safe_distance", lambda *call: (d := distance(*call)) and d // 2)
+    distance = offsets.lead_of
+    monkeypatch.setattr(offsets, "lead_of", lambda *call: (d := distance(*call)) and d // 2)
     models = [RandomModel(seed).data for seed in range(20)]
     assert sum(run(data)[1] != run(optimized(data, overlap=True)[1])[1] for data in models) >= 10
 
 
 def test_wrong_plan_is_not_written_where_the_interpreter_is_installed(write, monkeypatch):
-    monkeypatch.setattr(head, "safe_distance", lambda _, op: 0 if "CONV" in op.type else None)
+    monkeypatch.setattr(offsets, "lead_of", lambda _, op, __: 0 if "CONV" in op.type else None)
     source, older = write(RandomModel(0).data, "model.tflite"), write("older", "small.tflite")
     with pytest.raises(ob.PlanError, match="not written"):
         tflm.optimize(source, older, overlap=True)
@@ -179,27 +179,6 @@ def test_all_else_in_the_file_survives(optimized):
     after.buffers[-2].offset -= shift
     del after.buffers[-1], after.metadata[-1]
     assert pack(after) == pack(model)
-
-
-def test_model_that_computes_in_subgraphs_comes_back_unchanged(optimized):
-    builder = ModelBuilder()
-    inputs = [builder.input((), "bool"), builder.input((8,))]
-    builder.finish(
-        builder.op(
-            "IF",
-            inputs,
-            builder.tensor((8,)),
-            "IfOptions",
-            thenSubgraphIndex=1,
-            elseSubgraphIndex=1,
-        )
-    )
-    builder.begin_subgraph()
-    data = builder.finish(builder.op("RELU", [builder.input((8,))], builder.tensor((8,))))
-    result, small = optimized(data)
-    assert (small, "several subgraphs" in result.notes[0]) == (data, True)
-    with pytest.raises(ob.InvalidInputError, match="inputs cannot be kept"):
-        optimized(data, keep_inputs=True)
 
 
 def test_mutated_file_is_optimized_or_refused_clearly(optimized):

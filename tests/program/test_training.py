@@ -1,7 +1,7 @@
 import pytest
 
 import onert_backend as ob
-from tests.lifetimes.graphs import graph_of, life
+from tests.program.graphs import graph_of, life
 
 LAYERS = "a = CONV_2D x w1", "b = RELU a", "c = CONV_2D b w2", "d = ADD c b", "y = MatMul d w3"
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 import onert_backend as ob
-from tests.lifetimes.graphs import (
+from tests.program.graphs import (
     Builder,
     assert_runs_intact,
     graph_of,
@@ -68,7 +68,7 @@ def test_state_is_counted_apart_and_never_reused():
 def test_optional_input_is_skipped_and_scratch_is_declared_uncounted():
     plan = ob.plan_model(graph_of("x", "a", "a = CONV_2D x w -", constants="w"))
     assert (plan.size, plan.constant_size) == (128, 64)
-    assert "scratch are not counted. It is likeliest for CONV_2D" in plan.notes[-1]
+    assert "scratch are not counted. CONV_2D may need scratch" in plan.notes[-1]
 
 
 def test_what_depends_only_on_constants_is_a_constant_unless_it_is_random():

@@ -89,9 +89,9 @@ def assert_runs_intact(plan):
         is_forward = step.phase == "forward"
         for k in (k for k in step.writes if k is not None):
             assert k not in holds or (bytes_of(k) == holds[k]).all()
-            holds[k] = (
-                holds[reads[0]] if is_forward and step.label == "RESHAPE" else holds.get(k, k)
-            )
+            is_reshape = is_forward and step.label == "RESHAPE"
+            is_view = is_reshape and plan.tensors[reads[0]].offset == plan.tensors[k].offset
+            holds[k] = holds[reads[0]] if is_view else holds.get(k, k)
             for source in (r for r in reads if np.shares_memory(bytes_of(r), bytes_of(k))):
                 assert is_forward
                 assert step.label in ("RESHAPE", "RELU", "ADD", "MUL")

@@ -1,0 +1,149 @@
+"""Fitting a trace, or a model in any runtime. Only tensors are counted."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from onert_backend.errors import CapacityError, InvalidInputError
+from onert_backend.fitting.advice import Lever, advised
+from onert_backend.fitting.job import Job
+from onert_backend.fitting.verdict import Fit, parts_of
+from onert_backend.ir.graph import Graph
+from onert_backend.ir.optimizers import SGD
+from onert_backend.planning.problem import Problem
+from onert_backend.program.batch import stored_batch
+from onert_backend.program.model_plan import AnyPlan, ModelPlan
+from onert_backend.program.pipeline import lower
+
+_MAX_BATCH = 2**24
+_NEEDS_TARGET = "A microcontroller needs more than this. For its whole arena, give --target."
+
+
+def fit_trace(problem: Problem, job: Job) -> Fit:
+    """Return the verdict on some buffers, with advice."""
+
+    def attempt(job: Job) -> Fit:
+        return _judged(lambda: job.place(problem), job)
+
+    return advised(attempt(job), job, list(_planner_levers(job)), attempt)
+
+
+def fit_model(graph: Graph, job: Job) -> Fit:
+    """Return the verdict on a model, with advice."""
+
+    def attempt(job: Job) -> Fit:
+        return _judged(lambda: place_model(graph, job, graph.state_size), job)
+
+    fit = attempt(job)
+    fit = replace(fit, is_largest_batch=_seeks_batch(job) and fit.ok)
+    if graph.format == "tflite" and job.options.optimizer is None:
+        fit = replace(fit, notes=(*fit.notes, _NEEDS_TARGET))
+    levers = [*_model_levers(job), *_planner_levers(job)]
+    if fit.fits is False and job.options.batch and job.limits.capacity is not None:
+        levers += _smaller_batch(graph, job)
+    return advised(fit, job.with_options(batch=fit.plan.batch), levers, attempt)
+
+
+def place_model(graph: Graph, job: Job, state: int = 0) -> ModelPlan:
+    """Plan a model within the limits, or raise a CapacityError whose `best` is a ModelPlan.
+
+    Training with a capacity and no batch takes the largest batch that fits.
+    """
+    if not isinstance(graph, Graph):
+        raise InvalidInputError(f"Expected a Graph, not {graph!r}. For a file, use load_model.")
+    if _seeks_batch(job):
+        return _largest_batch(graph, job, state, _MAX_BATCH)
+    lowering = lower(graph, job.options, job.deadline)
+    try:
+        return lowering.placed(job.place(lowering.problem, state))
+    except CapacityError as error:
+        error.best = lowering.placed(error.best)
+        raise
+
+
+def _seeks_batch(job: Job) -> bool:
+    options = job.options
+    return job.limits.capacity is not None and options.optimizer is not None and not options.batch
+
+
+def _largest_batch(graph: Graph, job: Job, state: int, most: int) -> ModelPlan:
+    """Double the batch until it does not fit, and then bisect."""
+    fitting, too_large = stored_batch(graph), most + 1
+    best = place_model(graph, job.with_options(batch=fitting), state)
+    while too_large - fitting > 1:
+        batch = min(2 * fitting, (fitting + too_large) // 2)
+        try:
+            best, fitting = place_model(graph, job.with_options(batch=batch), state), batch
+        except CapacityError:
+            too_large = batch
+    return best
+
+
+def _judged(place: Callable[[], AnyPlan], job: Job) -> Fit:
+    try:
+        plan, fits, proven = place(), True, True
+    except CapacityError as error:
+        plan, fits = error.best, False
+        state_could_move = bool(job.limits.pools and plan.state_size)
+        proven = error.proven and not state_could_move
+    return Fit(
+        fits=fits if job.limits.is_set else None,
+        parts=parts_of(plan.size, state=plan.state_size, reserve=job.limits.reserve),
+        plan=plan,
+        notes=plan.notes,
+        proven=proven,
+        limits=job.limits,
+        options=job.options,
+    )
+
+
+def _planner_levers(job: Job) -> Iterator[Lever]:
+    if job.planner != "auto":
+        yield Lever("--planner auto", "planning takes longer", lambda j: replace(j, planner="auto"))
+
+
+def _model_levers(job: Job) -> Iterator[Lever]:
+    options = job.options
+    if not options.in_place:
+        price = "your kernels must accept an output that lies on its input"
+        yield Lever("--in-place", price, lambda job: job.with_options(in_place=True))
+    if not options.reorder:
+        price = "your runtime must run the operators in the plan's order"
+        yield Lever("--reorder", price, lambda job: job.with_options(reorder=True))
+    if options.keep_inputs:
+        yield DROP_INPUTS
+    if options.optimizer is None:
+        return
+    if options.optimizer.variable_count:
+        yield Lever(
+            "--optimizer sgd",
+            "it may learn more slowly",
+            lambda job: job.with_options(optimizer=SGD()),
+            combines=False,
+        )
+    if options.train_last != 1:
+        yield Lever(
+            "--train-last 1",
+            "only the last layer learns",
+            lambda job: job.with_options(train_last=1),
+            combines=False,
+        )
+
+
+def _smaller_batch(graph: Graph, job: Job) -> Iterator[Lever]:
+    with suppress(CapacityError, InvalidInputError):
+        batch = _largest_batch(graph, job, graph.state_size, job.options.batch or 1).batch
+        yield Lever(
+            f"--batch {batch}",
+            "each run takes fewer samples",
+            lambda job: job.with_options(batch=batch),
+            combines=False,
+        )
+
+
+DROP_INPUTS = Lever(
+    "without --keep-inputs",
+    "a run overwrites its inputs",
+    lambda job: job.with_options(keep_inputs=False),
+    combines=False,
+)

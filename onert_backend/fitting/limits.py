@@ -1,0 +1,65 @@
+"""The memory that something must fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from onert_backend._values import size_in_bytes
+from onert_backend.errors import InvalidInputError
+from onert_backend.planning.pooled import check_capacities
+
+Size: TypeAlias = int | str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """One capacity, several pools or neither, and the bytes to set aside in the first."""
+
+    capacity: int | None = None
+    pools: tuple[int | None, ...] = ()
+    reserve: int = 0
+
+    @classmethod
+    def of(
+        cls, capacity: Size | None, reserve: Size = 0, pools: Sequence[Size | None] | None = None
+    ) -> Self:
+        """Check a caller's sizes, which may be text."""
+        if pools is not None and capacity is not None:
+            raise InvalidInputError("Give a capacity or pools, not both.")
+        if pools is not None and (isinstance(pools, str) or not np.iterable(pools)):
+            raise InvalidInputError(f"The pools are a list of sizes, not {pools!r}.")
+        sizes = [] if pools is None else [_size_or_none(size, "A capacity") for size in pools]
+        return cls(
+            capacity=_size_or_none(capacity, "The capacity"),
+            pools=() if pools is None else check_capacities(sizes),
+            reserve=size_in_bytes(reserve, "The reserve"),
+        )
+
+    @property
+    def is_set(self) -> bool:
+        """Whether there is anything to fit."""
+        return bool(self.pools) or self.capacity is not None
+
+    def rooms(self, state: int) -> list[int | None] | None:
+        """Return what each memory has left for the arena, or None if the rest already overflows.
+
+        The reserve comes out of the first memory, and the state out of the first that holds it.
+        """
+        rooms = list(self.pools or [self.capacity])
+        if rooms[0] is not None:
+            if rooms[0] < self.reserve:
+                return None
+            rooms[0] -= self.reserve
+        for number, room in enumerate(rooms):
+            if room is None:
+                return rooms
+            if room >= state:
+                rooms[number] = room - state
+                return rooms
+        return None
+
+
+def _size_or_none(size: Size | None, name: str) -> int | None:
+    return None if size is None else size_in_bytes(size, name)

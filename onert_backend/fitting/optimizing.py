@@ -1,0 +1,98 @@
+"""From one model file to a smaller one, with the verdict on it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from onert_backend._files import StrPath, read_bytes, replacing
+from onert_backend.errors import InvalidInputError
+from onert_backend.fitting import firmware, measuring
+from onert_backend.fitting.job import Job
+from onert_backend.fitting.shrinking import KERNEL_NAMES, obstacle_to_planning, shrunk
+from onert_backend.fitting.verdict import Change, Fit
+from onert_backend.formats.models import check_identifier
+from onert_backend.formats.tflite import parse_flatbuffer, write_flatbuffer
+from onert_backend.ir.graph import Graph
+from onert_backend.targets.tflm import OFFLINE_PLAN, Target, find_target, predict
+from onert_backend.targets.tflm.offsets import as_the_runtime_sees
+from onert_backend.targets.tflm.record import RECORD
+
+
+def optimize_file(source: StrPath, output: StrPath, job: Job) -> Fit:
+    """Write the smallest form of a model, if the verdict on it is ok."""
+    original = read_bytes(source)
+    if Path(output).exists() and Path(output).samefile(source):
+        raise InvalidInputError(f"Writing {output} would destroy the input. Choose another name.")
+    try:
+        check_identifier(original[:8], "tflite")
+        fit, optimized = _optimized(original, Path(output), job)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{source}: {error}") from None
+    if fit.ok:
+        with replacing(output) as draft:
+            draft.write_bytes(optimized)
+    return replace(fit, name=os.fspath(source), seconds=job.deadline.elapsed)
+
+
+def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
+    target, graph = job.target or find_target("reference64"), _read(original)
+    if firmware.is_for_an_npu(graph):
+        raise InvalidInputError(
+            "Vela has compiled this model for an NPU, whose commands depend on the plan that it "
+            "has. It must not be planned again."
+        )
+    small = shrunk(graph, job, target)
+    is_same = small.subgraphs == graph.subgraphs and small.metadata == graph.metadata
+    optimized = original if is_same else _written(original, small)
+
+    # The verdict is on the bytes that will be written, read afresh.
+    fit = firmware.judged(_read(optimized), job, target)
+    before = firmware.judged(graph, job.with_options(keep_inputs=False), target)
+    assert before.firmware is not None
+    change = Change(
+        changed=not is_same,
+        before=before.firmware,
+        plan_before=None if before.obstacle else before.plan,
+        output=output,
+        kernels=KERNEL_NAMES[target.kernels] if _is_bound(small, job) else None,
+        inputs_cost=_inputs_cost(graph, small, job, target) if job.options.keep_inputs else None,
+    )
+    warnings = tuple(dict.fromkeys((*fit.warnings, *firmware.other_kernels(graph, target))))
+    notes = dict.fromkeys((*_what_changed(graph, small, target, is_same), *warnings, *fit.notes))
+    fit = replace(fit, change=change, warnings=warnings, notes=tuple(notes))
+    if job.target is None:
+        fit = measuring.on_this_machine(fit, graph, original, optimized)
+        if fit.firmware is None or fit.firmware.arena is None:
+            return fit, optimized  # Advice counts the whole arena, which this verdict does not.
+    levers = list(firmware.optimizing_levers(job, target))
+    return firmware.with_advice(fit, graph, job, target, levers), optimized
+
+
+def _read(data: bytes) -> Graph:
+    return as_the_runtime_sees(parse_flatbuffer(data, "tflite"))
+
+
+def _written(original: bytes, graph: Graph) -> bytes:
+    entries = {name: graph.metadata.get(name) for name in (OFFLINE_PLAN, RECORD)}
+    return write_flatbuffer(original, graph, entries)
+
+
+def _is_bound(graph: Graph, job: Job) -> bool:
+    """Return whether a model's plan counts on what only the target's kernels are known to do."""
+    relies_on_kernels = job.target is not None or job.options.overlap or job.options.keep_inputs
+    return relies_on_kernels and OFFLINE_PLAN in graph.metadata
+
+
+def _inputs_cost(graph: Graph, small: Graph, job: Job, target: Target) -> int:
+    free = shrunk(graph, job.with_options(keep_inputs=False), target)
+    return max(0, predict(small, target).size - predict(free, target).size)
+
+
+def _what_changed(graph: Graph, small: Graph, target: Target, is_same: bool) -> list[str]:
+    old_plan = graph.metadata.get(OFFLINE_PLAN)
+    if is_same:
+        whose = "its own plan" if old_plan else "the runtime's own planner"
+        reason = obstacle_to_planning(predict(graph, target)) or f"{whose} does as well"
+        return [f"The model is unchanged: {reason}."]
+    is_replaced = old_plan is not None and old_plan != small.metadata.get(OFFLINE_PLAN)
+    return ["The model's older offline plan is replaced."] if is_replaced else []

@@ -1,0 +1,65 @@
+"""Choosing the form of a model that needs the smallest whole arena on a target."""
+
+from onert_backend.errors import InvalidInputError, PlanError
+from onert_backend.fitting.job import Job
+from onert_backend.ir.graph import Graph
+from onert_backend.targets.tflm import (
+    OFFLINE_PLAN,
+    Arena,
+    KernelSet,
+    Target,
+    predict,
+    with_offline_plan,
+)
+from onert_backend.targets.tflm.offsets import proven_plan, runtime_of, with_best_offsets
+from onert_backend.targets.tflm.record import Record, with_record
+
+KERNEL_NAMES = {
+    KernelSet.REFERENCE: "the reference kernels",
+    KernelSet.DSP: "CMSIS-NN's kernels for the DSP extension",
+    KernelSet.HELIUM: "CMSIS-NN's kernels for Helium",
+}
+
+
+def obstacle_to_planning(arena: Arena) -> str | None:
+    """Say why a plan of ours could not be trusted to help a model, if it could not."""
+    if arena.refusals:
+        return str(arena.refusals[0]).removesuffix(".")
+    if arena.unknown:
+        return f"we do not know the scratch of {', '.join(arena.unknown)}, which needs gaps"
+    return None
+
+
+def shrunk(graph: Graph, job: Job, target: Target) -> Graph:
+    """Return the model with the best safe plan, which may be its own or the runtime's."""
+    options = job.options
+    if reason := obstacle_to_planning(predict(graph, target)):
+        if options.keep_inputs and not job.target:
+            raise InvalidInputError(f"The inputs cannot be kept, as that takes a plan: {reason}.")
+        return graph
+    if "model_control_dependencies" in graph.metadata:  # They name operators by position.
+        options = job.with_options(reorder=False).options
+
+    # With no target the kernels are anyone's, so an older plan's overlap needs asking for again.
+    portable = job.target is None
+    allowed = runtime_of(
+        target,
+        in_place=options.in_place,
+        overlap=options.overlap or not portable,
+        portable=portable,
+    )
+    ours = with_best_offsets(graph, allowed, options, job.deadline)
+    candidates = [graph, ours, with_offline_plan(graph, None)]  # On a tie, the first wins.
+    predicted = [(predict(candidate, target), candidate) for candidate in candidates]
+    for arena, candidate in sorted(predicted, key=lambda pair: (pair[0].size, pair[0].head)):
+        try:
+            # The runtime trusts these offsets without checking them, so verify before writing.
+            proven_plan(candidate, arena, allowed, keep_inputs=options.keep_inputs)
+        except PlanError:
+            if candidate is ours:
+                raise
+        else:
+            break
+    has_record = job.target is not None and OFFLINE_PLAN in candidate.metadata
+    record = Record(target=target.name, keep_inputs=options.keep_inputs) if has_record else None
+    return with_record(candidate, record)

@@ -1,0 +1,65 @@
+"""Reading whatever a user names, and handing it to the right way of fitting."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from onert_backend._files import StrPath
+from onert_backend._values import whole_number
+from onert_backend.errors import InvalidInputError
+from onert_backend.fitting.firmware import fit_firmware
+from onert_backend.fitting.generic import fit_model, fit_trace
+from onert_backend.fitting.job import Job
+from onert_backend.fitting.verdict import Fit
+from onert_backend.formats.models import MODEL_SUFFIXES, load_model
+from onert_backend.formats.trace_csv import read_trace
+from onert_backend.ir.graph import Graph
+from onert_backend.planning.problem import Problem, revised
+from onert_backend.program.pipeline import MODEL_ALIGNMENT, ModelOptions
+
+
+def fit_source(
+    source: StrPath | Problem | Graph,
+    job: Job,
+    *,
+    dims: Mapping[str, int] | None,
+    alignment: int | None,
+) -> Fit:
+    """Return the verdict on a model or a trace."""
+    if isinstance(source, Problem | Graph):
+        if dims:
+            raise InvalidInputError(
+                "Dimensions are set as a file is read. Give them to load_model."
+            )
+        name, read = "The model" if isinstance(source, Graph) else "The trace", source
+    elif isinstance(source, str | os.PathLike):
+        name, read = os.fspath(source), _read(Path(source), job, dims)
+    else:
+        raise InvalidInputError(f"Expected a path, a Problem or a Graph, not {source!r}.")
+
+    if isinstance(read, Graph):
+        job = job.with_options(alignment=MODEL_ALIGNMENT if alignment is None else alignment)
+        fit = fit_firmware(read, job, job.target) if job.target else fit_model(read, job)
+    elif dims or job.target or job.options != ModelOptions():
+        raise InvalidInputError(f"{name}: the options for models do not apply to a trace.")
+    else:
+        fit = fit_trace(_aligned(read, alignment), job)
+    return replace(fit, name=name, seconds=job.deadline.elapsed)
+
+
+def _read(path: Path, job: Job, dims: Mapping[str, int] | None) -> Problem | Graph:
+    if path.suffix.lower() not in MODEL_SUFFIXES:
+        return read_trace(path)
+    # A search for the largest batch starts from 1, where the file leaves the batch open.
+    is_searched = job.limits.capacity is not None and job.options.optimizer is not None
+    return load_model(path, dims=dims, batch=job.options.batch or (1 if is_searched else None))
+
+
+def _aligned(problem: Problem, alignment: int | None) -> Problem:
+    """Add an alignment to those that the buffers already have."""
+    if alignment is None:
+        return problem
+    added = whole_number(alignment, "alignment", minimum=1)
+    return revised(problem, alignment=[math.lcm(own, added) for own in problem.alignment.tolist()])

@@ -1,0 +1,131 @@
+"""The one verdict. The summary, the JSON, the exit status and the report only print it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from onert_backend.fitting.limits import Limits
+from onert_backend.program.model_plan import AnyPlan
+from onert_backend.program.pipeline import ModelOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advice:
+    """Something to try next.
+
+    Attributes:
+        option: What to give on the command line, such as "--in-place".
+        size: The bytes that it was found to reach, counted as `Fit.size` is.
+        fits: Whether that is enough. None if there is no capacity.
+        price: What it costs, as a clause.
+    """
+
+    option: str
+    size: int
+    fits: bool | None
+    price: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Firmware:
+    """What a model needs in TFLite Micro.
+
+    Attributes:
+        target: The build that the figures are for. None if they are this machine's.
+        head: The part of the arena that holds the tensors and the kernels' scratch.
+        tail: The part that holds the runtime's records and the state. None if it is unknown.
+        arena: The smallest that works. Setting up can take more than the head and the tail.
+        operators: Those that the firmware must register.
+    """
+
+    target: str | None
+    head: int
+    tail: int | None
+    arena: int | None
+    operators: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """What `optimize` did.
+
+    Attributes:
+        changed: Whether the result differs from the model that was read.
+        before: What that model needs.
+        plan_before: How its tensors lie. None if that is unsafe on the target.
+        output: The file that was asked for. It was written if the verdict is `ok`.
+        kernels: The only kernels that the result is safe with. None if it is safe with any.
+        compared: Whether it gave the original's outputs in the real interpreter.
+        inputs_cost: The bytes that keeping the inputs adds, if they are kept.
+    """
+
+    changed: bool
+    before: Firmware
+    plan_before: AnyPlan | None
+    output: Path
+    kernels: str | None
+    compared: bool = False
+    inputs_cost: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Fit:
+    """How many bytes something needs, and whether it fits.
+
+    Attributes:
+        fits: None with no capacity, or where something that it needs cannot be known.
+        parts: The bytes that count against the capacity: "tensors", and any "state", "runtime"
+            and "reserve".
+        plan: The best found, whether or not it fits.
+        notes: What was assumed or not counted, as sentences.
+        advice: What to try next, the smallest result first. None is sought unless this is a miss,
+            or it was asked for.
+        proven: Whether `fits` is certain. If not, a better plan may exist with the same options.
+        obstacle: Why no capacity would give a yes, as a sentence.
+        warnings: Those of the notes that a user must not miss.
+        name: That of the file, if there was one.
+    """
+
+    fits: bool | None
+    parts: Mapping[str, int]
+    plan: AnyPlan
+    notes: tuple[str, ...] = ()
+    advice: list[Advice] = field(default_factory=list)
+    proven: bool = True
+    obstacle: str | None = None
+    warnings: tuple[str, ...] = ()
+    name: str = "The input"
+    limits: Limits = field(default_factory=Limits)
+    options: ModelOptions = field(default_factory=ModelOptions)
+    is_largest_batch: bool = False
+    sought_advice: bool = False
+    firmware: Firmware | None = None
+    change: Change | None = None
+    seconds: float = 0
+
+    @property
+    def size(self) -> int:
+        """Every byte that counts against the capacity."""
+        return sum(self.parts.values())
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing stands in the way: it fits, or there was no capacity to fit."""
+        return self.fits is not False and self.obstacle is None
+
+    @property
+    def room(self) -> int | None:
+        """What the other parts leave of the capacity for the tensors."""
+        if self.limits.capacity is None:
+            return None
+        return max(0, self.limits.capacity - self.size + self.parts["tensors"])
+
+    def __repr__(self) -> str:
+        verdict = {True: ", which fits", False: ", which does not fit", None: ""}[self.fits]
+        return f"<Fit of {self.size:,} bytes{verdict}>"
+
+
+def parts_of(tensors: int, *, state: int = 0, runtime: int = 0, reserve: int = 0) -> dict[str, int]:
+    """Name the bytes that count. Only the tensors are listed when they take none."""
+    others = {"state": state, "runtime": runtime, "reserve": reserve}
+    return {"tensors": tensors} | {name: size for name, size in others.items() if size}

@@ -1,1 +1,0 @@
-"""A Graph goes in and a Problem comes out, for inference or for training."""

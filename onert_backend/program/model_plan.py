@@ -1,0 +1,232 @@
+"""A plan for a model: a Program at its addresses, in a form that a host can store and walk."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from onert_backend._values import Int64Array, whole_number
+from onert_backend.errors import PlanError
+from onert_backend.ir.kinds import TensorKind
+from onert_backend.ir.operand import Shape
+from onert_backend.planning.plan import Plan
+from onert_backend.planning.pooled import PooledPlan
+from onert_backend.planning.problem import Problem
+from onert_backend.program.program import Program, Use, Value
+from onert_backend.program.steps import Step, instruction_of, step_of
+from onert_backend.program.verifier import verify_program
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacedTensor:
+    """One tensor in the arena.
+
+    Attributes:
+        operand: Its position in the Graph, or that of the operand that it is a derivative for.
+        part: "m" or "v" for an optimizer variable, "expected" for a label, "operation.input" for
+            a disposable tensor, a number for scratch, and otherwise empty.
+        buffer: The position in the plan's problem of the buffer that it starts in. Views and
+            in-place outputs share one.
+    """
+
+    name: str
+    kind: TensorKind
+    operand: int
+    part: str
+    shape: Shape
+    data_type: str
+    size: int
+    buffer: int
+    offset: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ModelPlan:
+    """A verified plan for a model. It has the attributes of its `plan` too.
+
+    Attributes:
+        order: The positions of the main subgraph's operations, in the order that they must run.
+        steps: One for each time of the problem.
+        batch: The batch size, if it was given or searched for.
+        state_size: The bytes of state that persists between runs, outside the arena.
+        constant_size: The bytes of constants outside the arena.
+        notes: What was assumed or not counted, as sentences.
+
+    Raises:
+        PlanError: If a step would not find the values meant for it.
+    """
+
+    plan: Plan | PooledPlan
+    order: tuple[int, ...]
+    tensors: tuple[PlacedTensor, ...]
+    steps: tuple[Step, ...]
+    batch: int | None
+    state_size: int
+    constant_size: int
+    notes: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        whole_number(self.state_size, "state_size")
+        whole_number(self.constant_size, "constant_size")
+        self._check_order()
+        self._check_buffers()
+        # End to end, the pools make one space of addresses.
+        bases, pools = [0, *itertools.accumulate(self.sizes)], self.pools.tolist()
+        addresses = {
+            value: bases[pools[tensor.buffer]] + tensor.offset
+            for value, tensor in zip(self.values, self.tensors, strict=True)
+        }
+        verify_program(self.program, addresses)
+
+    @cached_property
+    def values(self) -> tuple[Value, ...]:
+        """Each of `tensors`, as `program` names it."""
+        return tuple(
+            Value(
+                name=tensor.name,
+                kind=tensor.kind,
+                operand=tensor.operand,
+                part=tensor.part,
+                shape=tensor.shape,
+                data_type=tensor.data_type,
+                size=whole_number(tensor.size, "A tensor's size"),
+            )
+            for tensor in self.tensors
+        )
+
+    @cached_property
+    def program(self) -> Program:
+        """The steps with named fields. What each may do comes from the table of rules."""
+        instructions = tuple(instruction_of(step, self.values) for step in self.steps)
+        return Program(instructions=instructions, order=self.order)
+
+    @property
+    def problem(self) -> Problem:
+        return self.plan.problem
+
+    @property
+    def offsets(self) -> Int64Array:
+        return self.plan.offsets
+
+    @property
+    def size(self) -> int:
+        return self.plan.size
+
+    @property
+    def lower_bound(self) -> int:
+        return self.plan.lower_bound
+
+    @property
+    def optimal(self) -> bool:
+        return self.plan.optimal
+
+    @property
+    def planner(self) -> str:
+        return self.plan.planner
+
+    @property
+    def pools(self) -> Int64Array:
+        return self.plan.pools
+
+    @property
+    def capacities(self) -> tuple[int | None, ...]:
+        return self.plan.capacities
+
+    @property
+    def plans(self) -> tuple[Plan, ...]:
+        return self.plan.plans
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.plan.sizes
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.plan.is_pooled
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it holds for the file's own order, with each tensor in a buffer of its own."""
+        buffers = sorted(tensor.buffer for tensor in self.tensors)
+        is_one_to_one = buffers == list(range(len(self.problem)))
+        return is_one_to_one and list(self.order) == sorted(self.order)
+
+    def __repr__(self) -> str:
+        return f"<ModelPlan of {len(self.tensors):,} tensors in {self.size:,} bytes>"
+
+    def _check_order(self) -> None:
+        run = [step.operation for step in self.steps if step.phase == "forward"]
+        listed = set(run)
+        is_permutation = sorted(self.order) == list(range(len(self.order)))
+        if not is_permutation or [k for k in self.order if k in listed] != run:
+            raise PlanError("The order of the operations is not the one that the steps have.")
+
+    def _check_buffers(self) -> None:
+        """Check that the problem has set aside every byte that a step touches."""
+        problem = self.problem
+        columns = self.offsets, self.offsets + problem.size, problem.lower, problem.upper
+        starts, ends, lower, upper = (column.tolist() for column in columns)
+        for value, tensor in zip(self.values, self.tensors, strict=True):
+            own = tensor.buffer
+            if not 0 <= own < len(problem):
+                raise PlanError(f'Tensor "{tensor.name}" has no buffer.')
+            is_aligned = tensor.offset % problem.alignment[own] == 0
+            if not (is_aligned and starts[own] <= tensor.offset <= ends[own]):
+                raise PlanError(f'Tensor "{tensor.name}" does not lie in its buffer.')
+            for use in self.program.uses.get(value, ()):
+                is_live = lower[own] <= use.time < upper[own]
+                is_inside = tensor.offset + use.end <= ends[own]
+                if not (is_live and is_inside) and not self._is_set_aside(tensor, use):
+                    fault = f"is used at {use.time}, outside its life"
+                    fault = "does not lie in its buffer" if is_live else fault
+                    raise PlanError(f'Tensor "{tensor.name}" {fault}.')
+
+    def _is_set_aside(self, tensor: PlacedTensor, use: Use) -> bool:
+        """Return whether live buffers cover a use. A tensor that dies in parts has several."""
+        problem = self.problem
+        is_live = (problem.lower <= use.time) & (use.time < problem.upper)
+        is_live &= self.pools == self.pools[tensor.buffer]
+        starts = (self.offsets[is_live] - tensor.offset).clip(use.start, use.end)
+        ends = ((self.offsets + problem.size)[is_live] - tensor.offset).clip(use.start, use.end)
+        return int((ends - starts).sum()) == use.end - use.start
+
+
+# All three have the same attributes. Without a model, `tensors`, `steps` and `notes` are empty.
+AnyPlan: TypeAlias = Plan | PooledPlan | ModelPlan
+
+
+class Place(NamedTuple):
+    """Where a value starts: in which buffer, and at which offset of that buffer's pool."""
+
+    buffer: int
+    offset: int
+
+
+def view_of(program: Program, plan: Plan | PooledPlan, places: Mapping[Value, Place]) -> ModelPlan:
+    """Return the verified plan of a program whose values lie at `places`."""
+    numbers = {value: number for number, value in enumerate(places)}
+    tensors = tuple(
+        PlacedTensor(
+            name=value.name,
+            kind=value.kind,
+            operand=value.operand,
+            part=value.part,
+            shape=value.shape,
+            data_type=value.data_type,
+            size=value.size,
+            buffer=place.buffer,
+            offset=place.offset,
+        )
+        for value, place in places.items()
+    )
+    return ModelPlan(
+        plan=plan,
+        order=program.order,
+        tensors=tensors,
+        steps=tuple(step_of(instruction, numbers) for instruction in program.instructions),
+        batch=program.batch,
+        state_size=program.state_size,
+        constant_size=program.constant_size,
+        notes=program.notes,
+    )

@@ -1,0 +1,1 @@
+"""The levers. Each is one function from a Program to a Program."""

@@ -1,0 +1,93 @@
+"""The way from a Graph and the user's choices to a Program that is ready to be placed."""
+
+from dataclasses import dataclass, replace
+
+from onert_backend._values import whole_number
+from onert_backend.errors import InvalidInputError
+from onert_backend.ir.graph import Graph
+from onert_backend.ir.optimizers import Optimizer
+from onert_backend.planning.budget import Deadline
+from onert_backend.program.batch import with_batch
+from onert_backend.program.inference import ANY_RUNTIME, Runtime, inference
+from onert_backend.program.lowering import Lowering
+from onert_backend.program.passes.alias import alias
+from onert_backend.program.passes.overlap import overlap
+from onert_backend.program.passes.reorder import MAX_OPERATIONS, reorder
+from onert_backend.program.passes.scratch import scratch
+from onert_backend.program.program import Program
+from onert_backend.program.rules import may_need_scratch
+from onert_backend.program.training import training
+
+MODEL_ALIGNMENT = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """The choices that decide a model's lifetimes. `plan_model` describes them."""
+
+    in_place: bool = False
+    reorder: bool = False
+    overlap: bool = False
+    keep_inputs: bool = False
+    external_io: bool = False
+    optimizer: Optimizer | None = None
+    batch: int | None = None
+    train_last: int | None = None
+    alignment: int = MODEL_ALIGNMENT
+
+    def __post_init__(self) -> None:
+        for name in ("batch", "train_last", "alignment"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(getattr(self, name), name, minimum=1))
+        if not isinstance(self.optimizer, Optimizer | None):
+            raise InvalidInputError(f"The optimizer is an Adam or an SGD, not {self.optimizer!r}.")
+        if self.train_last is not None and self.optimizer is None:
+            raise InvalidInputError("train_last is for training, so it needs an optimizer.")
+
+
+def lower(
+    graph: Graph, options: ModelOptions, deadline: Deadline, runtime: Runtime = ANY_RUNTIME
+) -> Lowering:
+    """Schedule a graph, run the passes that the options ask for, and return its buffers."""
+    graph = with_batch(graph, options.batch)
+    forward = inference(
+        graph, runtime, keep_inputs=options.keep_inputs, external_io=options.external_io
+    )
+    forward = replace(forward, batch=options.batch)
+    orders = [forward]
+    if options.reorder and len(forward.order) > MAX_OPERATIONS:
+        note = f"Past {MAX_OPERATIONS:,} operators, the order is kept."
+        orders = [replace(forward, notes=(*forward.notes, note))]
+    elif options.reorder:
+        moved = reorder(forward, deadline, in_place=options.in_place, alignment=options.alignment)
+        orders += [] if moved is forward else [moved]
+    # The search sees only the forward pass, so its order must prove itself on the whole program.
+    programs = [_finished(each, graph, options) for each in orders]
+    if not runtime.is_known:
+        programs = [replace(each, notes=(*each.notes, _uncounted(graph))) for each in programs]
+    lowerings = [Lowering(program, options.alignment) for program in programs]
+    return min(lowerings, key=lambda lowering: lowering.peak) if orders[1:] else lowerings[0]
+
+
+def _finished(program: Program, graph: Graph, options: ModelOptions) -> Program:
+    if options.optimizer is not None:
+        program = training(
+            program,
+            graph,
+            options.optimizer,
+            train_last=options.train_last,
+            keep_inputs=options.keep_inputs,
+        )
+    program = scratch(program, joined_at=options.alignment)
+    if options.in_place:
+        program = alias(program)
+    if options.overlap:
+        program = overlap(program)
+    return program
+
+
+def _uncounted(graph: Graph) -> str:
+    operations = (operation for sub in graph.subgraphs for operation in sub.operations)
+    types = sorted({operation.type for operation in operations if may_need_scratch(operation)})
+    likely = f" {', '.join(types)} may need scratch memory on top." if types else ""
+    return f"The runtime's own structures and its operators' scratch are not counted.{likely}"

@@ -1,0 +1,224 @@
+"""From inference to training: the loss, the backward pass, and each update as early as can be."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from onert_backend.errors import InvalidInputError
+from onert_backend.ir.graph import Graph, Operand, Operation, Role
+from onert_backend.ir.kinds import TensorKind
+from onert_backend.ir.optimizers import Optimizer
+from onert_backend.program.inference import is_folded
+from onert_backend.program.program import Instruction, Phase, Program, Slots, Value
+from onert_backend.program.rules import Keeps, has_rule, rule_for
+
+_VARIABLE_NAMES = ("m", "v")
+
+
+def training(
+    program: Program,
+    graph: Graph,
+    optimizer: Optimizer,
+    *,
+    train_last: int | None = None,
+    keep_inputs: bool = False,
+) -> Program:
+    """Extend the program of a graph's inference to one step of training."""
+    main, weights = graph.subgraphs[0], _weights(graph, train_last)
+    start, *forward, _ = program.instructions
+    # Those with no position belong to other entry points, which do not train.
+    forward = [instruction for instruction in forward if instruction.position is not None]
+    running = {i.position: i.operation for i in forward if i.phase is Phase.FORWARD and i.operation}
+
+    trainer = _Trainer(graph, program, weights, optimizer, running)
+    loss = trainer.loss()
+    backward = [step for position in reversed(running) for step in trainer.backward(position)]
+    held = tuple(value for weight in weights for value in trainer.held(weight))
+    kept = trainer.values(main.inputs) if keep_inputs else ()
+    return replace(
+        program,
+        instructions=(
+            replace(start, outputs=start.outputs + loss.labels + held),
+            *map(trainer.with_weights, forward),
+            loss,
+            *backward,
+            Instruction(phase=Phase.END, label="end", inputs=kept + held),
+        ),
+        constant_size=program.constant_size - sum(graph.operands[i].size for i in weights),
+        notes=(*program.notes, *_unknown_rules(backward)),
+    )
+
+
+def _differentiable(graph: Graph, operation: Operation) -> dict[int, int]:
+    """Return the operands that an operation has a derivative for, by their places as inputs."""
+    places = rule_for(operation).differentiable
+    return {
+        place: operand
+        for place, operand in enumerate(operation.inputs)
+        if operand is not None
+        and graph.operands[operand].is_float
+        and (places is None or place in places)
+    }
+
+
+def _weights(graph: Graph, train_last: int | None) -> list[int]:
+    """Return the weights to train. A layer is an operation that has some, in the file's order."""
+    layers = []
+    for operation in graph.subgraphs[0].operations:
+        # A lone number in an elementwise operator is a setting, such as an epsilon.
+        is_layer = Keeps.FACTORS in rule_for(operation).keeps and len(operation.inputs) > 2
+        own = [
+            operand
+            for operand in _differentiable(graph, operation).values()
+            if graph.operands[operand].role is Role.CONSTANT
+            and (is_layer or math.prod(graph.operands[operand].shape) > 1)
+        ]
+        if own and not is_folded(graph, operation):
+            layers.append(own)
+    if not layers:
+        raise InvalidInputError("The model has no floating-point weights. Train its float version.")
+    return list(dict.fromkeys(w for layer in layers[-(train_last or 0) :] for w in layer))
+
+
+def _unknown_rules(backward: list[Instruction]) -> Iterator[str]:
+    operations = (instruction.operation for instruction in backward)
+    if unknown := sorted({op.type for op in operations if op and not has_rule(op)}):
+        yield (
+            f"There is no training rule for {', '.join(unknown)}: each is taken to keep its "
+            "inputs and outputs for the backward pass."
+        )
+
+
+class _Trainer:
+    """Makes the instructions that follow a forward pass, from its last operation to its first."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        program: Program,
+        weights: list[int],
+        optimizer: Optimizer,
+        running: dict[int | None, Operation],
+    ) -> None:
+        self._graph, self._running = graph, running
+        self._held = {index: self._with_variables(index, optimizer) for index in weights}
+        self._values: dict[int | None, Value] = {value.operand: value for value in program.uses}
+        self._values |= {index: held[0] for index, held in self._held.items()}
+        self._derivatives: dict[int, Value] = {}  # only those that are written by now
+        self._first_reader: dict[int, int | None] = {}
+        self._learning = set(weights)  # the operands that depend on a weight
+        for position, operation in running.items():
+            for operand in operation.given_inputs:
+                self._first_reader.setdefault(operand, position)
+            if not self._learning.isdisjoint(_differentiable(graph, operation).values()):
+                self._learning.update(i for i in operation.outputs if graph.operands[i].is_float)
+
+    def values(self, operands: Iterable[int | None]) -> Slots:
+        return tuple(map(self._values.get, operands))
+
+    def held(self, weight: int) -> tuple[Value, ...]:
+        """Return a weight and its optimizer variables."""
+        return self._held[weight]
+
+    def with_weights(self, instruction: Instruction) -> Instruction:
+        """Let a forward instruction read the weights, which now lie in the arena."""
+        if instruction.operation is None:
+            return instruction
+        return replace(instruction, inputs=self.values(instruction.operation.inputs))
+
+    def loss(self) -> Instruction:
+        listed = dict.fromkeys(self._graph.subgraphs[0].outputs)
+        outputs = [index for index in listed if index in self._learning]
+        if not outputs:
+            raise InvalidInputError("No output of the model has a derivative for its weights.")
+        return Instruction(
+            phase=Phase.LOSS,
+            label="loss",
+            inputs=self.values(outputs),
+            labels=tuple(self._new(index, TensorKind.NON_CONST, "expected") for index in outputs),
+            outputs=tuple(map(self._new_derivative, outputs)),
+        )
+
+    def backward(self, position: int | None) -> Iterator[Instruction]:
+        """Yield an operation's backward step, and the updates that need wait no longer."""
+        operation = self._running[position]
+        inputs = _differentiable(self._graph, operation)
+        targets = {place: index for place, index in inputs.items() if index in self._learning}
+        if targets and any(output in self._derivatives for output in operation.outputs):
+            yield from self._differentiate(position, targets)
+        for index in dict.fromkeys(operation.given_inputs):
+            has_gradient = index in self._held and index in self._derivatives
+            if has_gradient and self._first_reader[index] == position:
+                yield Instruction(
+                    phase=Phase.UPDATE,
+                    label="update",
+                    position=position,
+                    inputs=(self._derivatives[index],),
+                    updates=self._held[index],
+                )
+
+    def _differentiate(self, position: int | None, targets: dict[int, int]) -> list[Instruction]:
+        operation = self._running[position]
+        outputs: list[Value | None] = [None] * len(operation.inputs)
+        sums = []
+        for place, index in targets.items():
+            if index not in self._derivatives:
+                outputs[place] = self._new_derivative(index)
+                continue
+            # A later reader has begun this derivative, so this one's term is added to it.
+            outputs[place] = term = self._new(index, TensorKind.DISPOSABLE, f"{position}.{place}")
+            sums.append(
+                Instruction(
+                    phase=Phase.ACCUMULATE,
+                    label="accumulate",
+                    position=position,
+                    inputs=(term,),
+                    updates=(self._derivatives[index],),
+                )
+            )
+        step = Instruction(
+            phase=Phase.BACKWARD,
+            label=f"{operation.type} backward",
+            position=position,
+            operation=operation,
+            inputs=self.values(self._inputs_read(operation, targets)),
+            saved=self.values(_outputs_read(operation)),
+            derivatives=tuple(map(self._derivatives.get, operation.outputs)),
+            outputs=tuple(outputs),
+        )
+        return [step, *sums]
+
+    def _inputs_read(self, operation: Operation, targets: dict[int, int]) -> Iterator[int | None]:
+        keeps, smooth = rule_for(operation).keeps, _differentiable(self._graph, operation)
+        for place, index in enumerate(operation.inputs):
+            steers = place not in smooth  # Indices, masks and scales say where a derivative goes.
+            is_factor = Keeps.FACTORS in keeps and place < 2 and 1 - place in targets
+            yield index if Keeps.INPUTS in keeps or is_factor or steers else None
+
+    def _with_variables(self, weight: int, optimizer: Optimizer) -> tuple[Value, ...]:
+        variable = _as_variable(self._graph.operands[weight])
+        names = _VARIABLE_NAMES[: optimizer.variable_count]
+        variables = (Value.of(variable, weight, TensorKind.TRAINABLE, name) for name in names)
+        return self._new(weight, TensorKind.TRAINABLE), *variables
+
+    def _new_derivative(self, index: int) -> Value:
+        kind = TensorKind.GRADIENT if index in self._held else TensorKind.BACK_PROP
+        self._derivatives[index] = self._new(index, kind)
+        return self._derivatives[index]
+
+    def _new(self, index: int, kind: TensorKind, part: str = "") -> Value:
+        return Value.of(self._graph.operands[index], index, kind, part)
+
+
+def _outputs_read(operation: Operation) -> Iterator[int | None]:
+    keeps = rule_for(operation).keeps
+    for place, index in enumerate(operation.outputs):
+        is_kept = Keeps.OUTPUTS in keeps or (place > 0 and Keeps.SIDE_OUTPUTS in keeps)
+        yield index if is_kept else None
+
+
+def _as_variable(weight: Operand) -> Operand:
+    """Describe an optimizer variable, which is at least float32."""
+    if weight.data_type == "float64":
+        return weight
+    return replace(weight, data_type="float32", size=4 * math.prod(weight.shape))

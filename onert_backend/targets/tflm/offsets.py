@@ -1,0 +1,149 @@
+"""Choosing a model's offline plan, and proving the addresses that the runtime then uses."""
+
+from dataclasses import replace
+
+from onert_backend.errors import PlanError
+from onert_backend.ir.graph import Graph, Operand, Operation, Role, Storage
+from onert_backend.ir.kinds import TensorKind
+from onert_backend.planning.budget import Deadline
+from onert_backend.planning.solve import solve
+from onert_backend.program.inference import Runtime, inference
+from onert_backend.program.lowering import Lowering, plan_at
+from onert_backend.program.model_plan import ModelPlan
+from onert_backend.program.passes.scratch import scratch
+from onert_backend.program.pipeline import ModelOptions, lower
+from onert_backend.program.program import Access, present
+from onert_backend.program.rules import Reuse
+from onert_backend.targets.tflm.arena import Arena
+from onert_backend.targets.tflm.needs import needs_of
+from onert_backend.targets.tflm.offline_plan import OFFLINE_PLAN, with_offline_plan
+from onert_backend.targets.tflm.sharing import is_portable, lead_of, reuse_of, view_start_of
+from onert_backend.targets.tflm.target import ALIGNMENT, Target
+
+
+def runtime_of(
+    target: Target, *, in_place: bool = True, overlap: bool = True, portable: bool = False
+) -> Runtime:
+    """Describe a target to the scheduler, allowing no more sharing than is asked for.
+
+    Args:
+        portable: Leave out the in-place rules that some vendor's kernels forbid.
+    """
+
+    def access(graph: Graph, operation: Operation) -> Access:
+        reuse, view_start = Reuse.NONE, None
+        if in_place and (is_portable(operation) or not portable):
+            view_start = view_start_of(graph, operation)
+            reuse = reuse_of(graph, operation, target.kernels) if view_start is None else Reuse.VIEW
+        lead = lead_of(graph, operation, target.kernels) if overlap else None
+        return Access(reuse, view_start, lead, needs_of(graph, operation, target).scratch)
+
+    # WHILE copies each body's results to its own outputs, and the next body's inputs from there.
+    return Runtime(access=access, loops_hold_bodies=False, has_entry_points=False, is_known=True)
+
+
+def as_the_runtime_sees(graph: Graph) -> Graph:
+    """Return the graph with nothing computed beforehand, and with no room for resource handles."""
+
+    def seen(operand: Operand) -> Operand:
+        if operand.role is Role.CONSTANT and operand.storage is Storage.NONE:
+            operand = replace(operand, role=Role.ACTIVATION)
+        # A handle points into its operator's own data.
+        return replace(operand, size=0) if operand.data_type == "resource" else operand
+
+    notes = tuple(note for note in graph.notes if "computed beforehand" not in note)
+    return replace(graph, operands=tuple(map(seen, graph.operands)), notes=notes)
+
+
+def proven_plan(graph: Graph, arena: Arena, runtime: Runtime, *, keep_inputs: bool) -> ModelPlan:
+    """Verify a model at the addresses that the runtime gives it, or raise PlanError."""
+    program = scratch(inference(graph, runtime, keep_inputs=keep_inputs))
+    pieces = {}
+    for (subgraph, position, number), placement in arena.scratch.items():
+        served = graph.subgraphs[subgraph].operations[position].outputs[0]
+        pieces[served, str(number)] = placement.offset
+    addresses = {}
+    for value in program.uses:
+        if value.kind is TensorKind.LAYER_SCOPE:
+            addresses[value] = pieces[value.operand, value.part]
+        else:
+            placed = arena.tensors.get(value.operand)
+            addresses[value] = placed.offset if placed else 0
+    _check_state(graph, arena)
+    is_aligned = not any(address % ALIGNMENT for address in addresses.values())
+    return plan_at(
+        program,
+        addresses,
+        alignment=ALIGNMENT if is_aligned else 1,
+        planner="offline" if OFFLINE_PLAN in graph.metadata else "stock",
+    )
+
+
+def with_best_offsets(
+    graph: Graph, runtime: Runtime, options: ModelOptions, deadline: Deadline
+) -> Graph:
+    """Return the graph in the best order found, with an offline plan.
+
+    The order is one that no further search improves, so planning the result changes nothing.
+    """
+    best, height = _placed(
+        graph, lower(graph, replace(options, reorder=False), deadline, runtime), deadline
+    )
+    while options.reorder:
+        lowering = lower(best, options, deadline, runtime)
+        if list(lowering.program.order) == sorted(lowering.program.order):
+            break
+        moved, moved_height = _placed(best, lowering, deadline)
+        if moved_height >= height:
+            break
+        best, height = moved, moved_height
+    return best
+
+
+def _placed(graph: Graph, lowering: Lowering, deadline: Deadline) -> tuple[Graph, int]:
+    """Return the graph in the program's order and with its offsets, and the head that they take."""
+    packed = solve(lowering.problem, deadline.budget(), "auto").offsets.tolist()
+    offsets = _with_kept_inputs_on_top(lowering, lowering.tightened(packed))
+    # The runtime gives room even to a tensor that nothing uses. At 0, all those share it.
+    by_operand: list[int | None] = [
+        0 if operand.role is Role.ACTIVATION and operand.size else None
+        for operand in graph.operands
+    ]
+    for value, address in lowering.addresses(offsets).items():
+        if value.kind is TensorKind.NON_CONST and value.size:
+            by_operand[value.operand] = address
+    main, *bodies = graph.subgraphs
+    main = replace(main, operations=tuple(main.operations[k] for k in lowering.program.order))
+    planned = with_offline_plan(replace(graph, subgraphs=(main, *bodies)), by_operand)
+    return planned, int((offsets + lowering.problem.size).max(initial=0))
+
+
+def _with_kept_inputs_on_top(lowering: Lowering, offsets: list[int]) -> list[int]:
+    """Lift the inputs that last to the end above all else, which costs no room.
+
+    The runtime takes an input as dead after its last reader, and puts scratch in the lowest gap.
+    That is at worst the gap that we keep for it, so it never reaches what lies above.
+    """
+    start, end = lowering.program.instructions[0], lowering.program.instructions[-1]
+    kept = set(present(start.outputs)).intersection(present(end.inputs))
+    sizes = lowering.problem.size.tolist()
+    for buffer, footprint in enumerate(lowering.footprints):
+        if footprint.owner in kept:
+            top = max(map(sum, zip(offsets, sizes, strict=True)))
+            bottom, size = offsets[buffer], sizes[buffer]
+            offsets = [offset - size if offset >= bottom + size else offset for offset in offsets]
+            offsets[buffer] = top - size
+    return offsets
+
+
+def _check_state(graph: Graph, arena: Arena) -> None:
+    """State that a plan puts in the head must have its bytes to itself."""
+    for index, state in arena.tensors.items():
+        if not graph.operands[index].is_variable:
+            continue
+        for other, placed in arena.tensors.items():
+            start = max(state.offset, placed.offset)
+            end = min(state.offset + state.size, placed.offset + placed.size)
+            if other != index and start < end:
+                names = graph.operands[index].name, graph.operands[other].name
+                raise PlanError('The state "{}" is overwritten by "{}".'.format(*names))

@@ -1,0 +1,44 @@
+"""Our own entry in a model's metadata, which says what its offline plan was made for."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+
+from onert_backend.errors import InvalidInputError
+from onert_backend.ir.graph import Graph
+from onert_backend.targets.tflm.target import find_target
+
+RECORD = "onert-backend"
+_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """The name of the target, and whether the plan keeps the inputs."""
+
+    target: str
+    keep_inputs: bool = False
+
+
+def read_record(graph: Graph) -> Record | None:
+    """Return a model's record, if it has one."""
+    if RECORD not in graph.metadata:
+        return None
+    try:
+        fields = json.loads(graph.metadata[RECORD])
+        version = fields.pop("version")
+        if version == _VERSION:
+            record = Record(**fields)
+            return replace(record, target=find_target(record.target).name)
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise InvalidInputError(f'The model\'s "{RECORD}" metadata is damaged.') from None
+    raise InvalidInputError(
+        f'The model\'s "{RECORD}" metadata has version {version!r}. Upgrade onert-backend.'
+    )
+
+
+def with_record(graph: Graph, record: Record | None) -> Graph:
+    """Return the graph with this record in its metadata, or with none."""
+    metadata = {name: entry for name, entry in graph.metadata.items() if name != RECORD}
+    if record is not None:
+        metadata[RECORD] = json.dumps({"version": _VERSION, **asdict(record)}).encode()
+    return replace(graph, metadata=metadata)
