@@ -90,7 +90,7 @@ def judged(graph: Graph, job: Job, target: Target) -> Fit:
     runtime_bytes = arena.size - arena.head - arena.state
     parts = parts_of(arena.head, state=arena.state, runtime=runtime_bytes, reserve=limits.reserve)
     fits = None if limits.capacity is None else sum(parts.values()) <= limits.capacity
-    notes = [*map(str, arena.refusals[1:4]), *plan.notes, *arena.notes]
+    notes = [*map(str, arena.refusals[1:4]), *plan.notes]
     unknown = f"What the custom operator {', '.join(arena.unknown)} needs is unknown"
     if obstacle:
         fits = False

@@ -15,11 +15,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from onert_backend.targets.tflm.target import KernelSet
 
 from onert_backend.ir.graph import Graph, Operand, Operation, Subgraph
 from onert_backend.program.rules import Reuse
 from onert_backend.targets.tflm.sharing import is_portable, lead_of, reuse_of, view_start_of
+from onert_backend.targets.tflm.target import KernelSet
 
 COLUMNS = {KernelSet.REFERENCE: "reference", KernelSet.DSP: "dsp", KernelSet.HELIUM: "helium"}
 with Path(__file__).with_name("least_distances.csv").open() as file:

@@ -181,17 +181,28 @@ class _Beam:
         ready = tuple(number for number in moves if not self._nodes[number].waits_for)
         # No order peaks below its largest operation, so lower peaks need not be told apart.
         floor = max((node.least_peak for node in self._nodes), default=0)
-        beam = [_Path(peak=floor, live=live, done=0, last=None, choices=ready, trail=None)]
-        for depth in range(len(moves)):
-            progress = Progress(size=beam[0].peak, floor=floor, used=depth / len(moves))
-            allowance = 0 if deadline.is_over(progress) else _WORK // len(moves)
-            beam = self._lengthen(beam, self._work + max(allowance, _LEAST_WORK))
+        start = _Path(peak=floor, live=live, done=0, last=None, choices=ready, trail=None)
+        # With little work it finishes one branch at a time, which a wider beam can lose sight of.
+        best = self._sweep(start, len(moves), _LEAST_WORK, deadline)
+        if moves and best.peak > floor:
+            allowance = max(_WORK // len(moves), _LEAST_WORK)
+            wider = self._sweep(start, len(moves), allowance, deadline)
+            best = min(wider, best, key=lambda path: path.peak)
 
-        order, trail = [], beam[0].trail
+        order, trail = [], best.trail
         while trail:
             order.append(trail.node)
             trail = trail.before
         return order[::-1]
+
+    def _sweep(self, start: _Path, length: int, allowance: int, deadline: Deadline) -> _Path:
+        """Return the best whole path, found with so much work at each depth."""
+        beam = [start]
+        for depth in range(length):
+            if deadline.is_over(Progress(size=beam[0].peak, floor=start.peak, used=depth / length)):
+                allowance = _LEAST_WORK
+            beam = self._lengthen(beam, self._work + allowance)
+        return beam[0]
 
     def _lengthen(self, beam: list[_Path], max_work: int) -> list[_Path]:
         reached: dict[int, _Path] = {}
