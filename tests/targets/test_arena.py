@@ -182,3 +182,11 @@ def test_the_resolver_is_told_each_operator_of_each_subgraph_once():
 def test_each_operator_has_the_resolvers_method(name, custom, method):
     graph = with_operation(graph_of(dense_model()), type=name, custom=custom)
     assert (name, method, custom) in tflm.registrations(graph)
+
+
+def test_scratch_in_a_subgraph_that_nothing_calls_is_refused():
+    net = Network()
+    net.graph.outputs = [net.fed((4,))]
+    net.begin_subgraph()
+    model = net.finish(*net.add("ADD_N", [net.fed((4,))] * 2, (4,)))
+    assert "ADD_N (operator 0 of subgraph 1)" in str(*predict(model).refusals)

@@ -1,13 +1,16 @@
 """CMSIS-NN's kernels, against the library's own size functions and recordings of emulated cores."""
 
+import csv
 import json
+from pathlib import Path
 
 import pytest
 from executorch.backends.cortex_m.library import cmsis_nn
 
 from onert_backend.formats.models import load_model
 from onert_backend.targets import tflm
-from tests.targets.networks import RECIPES, SAME, Network, graph_of
+from tests.targets.custom_models import shipped_models
+from tests.targets.networks import RECIPES, SAME, Network, graph_of, one_operator
 
 BACKENDS = {"cortex-m4": cmsis_nn.Backend.DSP, "cortex-m55": cmsis_nn.Backend.MVE}
 A8W8, A16W8, A8W4 = cmsis_nn.DataType.A8W8, cmsis_nn.DataType.A16W8, cmsis_nn.DataType.A8W4
@@ -120,3 +123,21 @@ def test_recorded_arenas_are_predicted(shared):
             assert (arena.head, arena.tail) == (real["head"], real["tail"]), (name, target)
             assert 0 <= arena.size - real["arena"] <= 256, (name, target)
             assert arena.refusals + arena.unknown == (), (name, target)
+
+
+def test_every_operator_needs_what_it_did_on_the_emulated_cores():
+    """The file has what the runtime reported under QEMU, for the models that these seeds give."""
+    shipped = shipped_models()
+    with (Path(__file__).parent / "samples/emulated.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert {row["model"] for row in rows} == {*RECIPES, "shipped"}
+    for row in rows:
+        name, variant = row["model"], row["variant"]
+        graph = graph_of(
+            shipped[int(variant)] if name == "shipped" else one_operator(name, variant)
+        )
+        for target in (*BACKENDS, "reference32"):
+            head, tail, size = (int(row[f"{target} {part}"]) for part in ("head", "tail", "arena"))
+            arena = tflm.predict(graph, tflm.find_target(target))
+            assert (arena.head, arena.tail) == (head, tail), (name, variant, target)
+            assert 0 <= arena.size - size <= 256, (name, variant, target)

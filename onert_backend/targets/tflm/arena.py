@@ -45,7 +45,7 @@ class Arena:
         tensors: Where the head holds each operand that it holds.
         refusals: Empty if the runtime can run the model.
         unknown: The names of the custom operators whose needs we do not know.
-        flaws: What the runtime will get wrong with no error, whatever the plan, as sentences.
+        flaws: What the runtime can get wrong with no error, even under a sound plan, as sentences.
     """
 
     target: Target
@@ -161,7 +161,7 @@ def _refused_tensors(graph: Graph, offsets: Sequence[int]) -> Iterator[Refusal]:
 def _flaws(graph: Graph, steps: list[_Step]) -> Iterator[str]:
     for step in steps:
         if step.needs.flaw:
-            yield f"{step.name} will give wrong results on this target: {step.needs.flaw}."
+            yield f"{step.name} can give wrong results on this target: {step.needs.flaw}."
         outputs = (graph.operands[index] for index in step.operation.outputs)
         if step.operation.type == DETECTION and any(stored_size(o) < o.size for o in outputs):
             yield (

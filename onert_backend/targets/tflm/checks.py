@@ -62,7 +62,7 @@ def check(kernel: Kernel, node: Node) -> None:
 
 
 def flaw_of(kernel: Kernel, node: Node) -> str | None:
-    """Say why the kernel's results will be wrong, if they will."""
+    """Say why the kernel's results can be wrong, if they can."""
     try:
         for flaw in kernel.flaws:
             flaw(node)

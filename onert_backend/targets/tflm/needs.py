@@ -32,7 +32,7 @@ class Needs(NamedTuple):
             sum over a model misses only some padding between the parameters.
         refusal: Why the runtime cannot run it, as a clause. Its needs are then left out.
         unknown: Whether it is a custom operator that we do not know. They are then left out too.
-        flaw: Why its results will be wrong, though the runtime runs it and reports no error.
+        flaw: Why its results can be wrong, though the runtime runs it and reports no error.
         parameters: Its parsed options, with their `parameter_alignment`.
         initial: The buffers that it takes from the tail before any operation is prepared.
         persistent: Those that it takes when it is prepared.
