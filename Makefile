@@ -8,6 +8,9 @@ demo: .venv-demo/ready
 	.venv-demo/bin/python examples/make_trace.py build/unet.csv
 	.venv-demo/bin/onert-backend plan build/unet.csv -o build/plan.json --html build/report.html
 	.venv-demo/bin/onert-backend check build/plan.json --backend cpu-numba
+	.venv-demo/bin/python examples/make_model.py build/gestures.tflite
+	.venv-demo/bin/onert-backend optimize build/gestures.tflite -o build/gestures.h --target cortex-m4 --overlap
+	.venv-demo/bin/onert-backend check build/gestures.h
 
 test: .venv/ready
 	.venv/bin/pytest $(ARGS)

@@ -11,6 +11,7 @@ from onert_backend.cli.arguments import check_output, option
 from onert_backend.cli.progress import SearchWatcher
 from onert_backend.cli.summary import conclude
 from onert_backend.errors import InvalidInputError
+from onert_backend.formats.c_header import HEADER_SUFFIXES
 
 _OVERLAP_HELP = (
     "Let outputs overlap inputs. Safe only with the kernels of --target, "
@@ -19,8 +20,12 @@ _OVERLAP_HELP = (
 
 
 def optimize(
-    source: Annotated[Path, typer.Argument(metavar="MODEL", help="A .tflite model.")],
-    output: Annotated[Path, option("Output", "The model to write.", "-o", "--output")],
+    source: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A .tflite model, or one as a C array.")
+    ],
+    output: Annotated[
+        Path, option("Output", "The .tflite model or the .h header to write.", "-o", "--output")
+    ],
     as_json: arguments.JsonFlag = False,
     html: arguments.Html = None,
     advice: arguments.AdviceFlag = False,
@@ -38,7 +43,7 @@ def optimize(
     keep_inputs: arguments.KeepInputs = False,
 ) -> None:
     """Shrink a model's arena in TFLite Micro, by writing a memory plan into it."""
-    check_output(output, source, (".tflite",))
+    check_output(output, source, (".tflite", *HEADER_SUFFIXES))
     check_output(html, source, (".html", ".htm"))
     if reserve and capacity is None and not target:
         raise InvalidInputError("--reserve is a part of --capacity: give one too.")

@@ -7,9 +7,11 @@ from pathlib import Path
 from onert_backend._files import StrPath, read_bytes, replacing
 from onert_backend.errors import InvalidInputError
 from onert_backend.fitting import firmware, measuring
+from onert_backend.fitting.header import as_header
 from onert_backend.fitting.job import Job
 from onert_backend.fitting.shrinking import KERNEL_NAMES, obstacle_to_planning, shrunk
 from onert_backend.fitting.verdict import Change, Fit
+from onert_backend.formats.c_array import is_c_source, parse_c_array
 from onert_backend.formats.models import check_identifier
 from onert_backend.formats.tflite import parse_flatbuffer, write_flatbuffer
 from onert_backend.ir.graph import Graph
@@ -24,11 +26,16 @@ def optimize_file(source: StrPath, output: StrPath, job: Job) -> Fit:
     if Path(output).exists() and Path(output).samefile(source):
         raise InvalidInputError(f"Writing {output} would destroy the input. Choose another name.")
     try:
+        if is_c_source(source):
+            check_identifier(original[:8], Path(source).suffix.lower().removeprefix("."))
+            original = parse_c_array(original)
         check_identifier(original[:8], "tflite")
         fit, optimized = _optimized(original, Path(output), job)
     except InvalidInputError as error:
         raise InvalidInputError(f"{source}: {error}") from None
     if fit.ok:
+        if is_c_source(output):
+            fit, optimized = as_header(fit, optimized, job.target)
         with replacing(output) as draft:
             draft.write_bytes(optimized)
     return replace(fit, name=os.fspath(source), seconds=job.deadline.elapsed)

@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from onert_backend._files import StrPath
+from onert_backend._files import StrPath, read_bytes
 from onert_backend._values import whole_number
 from onert_backend.errors import BackendUnavailableError, InvalidInputError
+from onert_backend.formats.c_array import C_SUFFIXES, parse_c_array
 from onert_backend.formats.stored import StoredFile
 from onert_backend.formats.tflite import parse_flatbuffer
 from onert_backend.formats.tflite.dims import with_dimensions
@@ -30,6 +31,12 @@ def _read_flatbuffer(name: str, path: Path, dims: dict[str, int], _batch: int | 
         return with_dimensions(graph, data, dims) if dims else graph
 
 
+def _read_c_array(path: Path, dims: dict[str, int], _batch: int | None) -> Graph:
+    data = parse_c_array(read_bytes(path))
+    graph = parse_flatbuffer(data, "tflite")
+    return with_dimensions(graph, data, dims) if dims else graph
+
+
 def _read_onnx(path: Path, dims: dict[str, int], batch: int | None) -> Graph:
     try:
         from onert_backend.formats.onnx.reader import read_onnx
@@ -47,6 +54,7 @@ FORMATS = {
     "tflite": ModelFormat(b"TFL3", partial(_read_flatbuffer, "tflite")),
     "circle": ModelFormat(b"CIR0", partial(_read_flatbuffer, "circle")),
     "onnx": ModelFormat(None, _read_onnx),
+    **{suffix.removeprefix("."): ModelFormat(None, _read_c_array) for suffix in C_SUFFIXES},
 }
 MODEL_SUFFIXES = tuple(f".{name}" for name in FORMATS)
 
@@ -54,7 +62,9 @@ MODEL_SUFFIXES = tuple(f".{name}" for name in FORMATS)
 def load_model(
     path: StrPath, *, dims: Mapping[str, int] | None = None, batch: int | None = None
 ) -> Graph:
-    """Read a `.tflite`, `.circle` or `.onnx` model. A weight is loaded only by `Operand.read`.
+    """Read a `.tflite`, `.circle` or `.onnx` model, or a TFLite model as a C array.
+
+    Except from a C array, a weight is loaded only by `Operand.read`.
 
     Args:
         dims: The values of open dimensions, as "input:axis" or by their names in an ONNX model.

@@ -1,0 +1,174 @@
+import json
+import runpy
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import onert_backend as ob
+from onert_backend.formats.c_array import parse_c_array
+from onert_backend.formats.c_header import c_name
+from tests.tflite_builder import ModelBuilder, dense_model
+
+MODEL = dense_model()
+STRICT = ("-Wall", "-Wextra", "-pedantic", "-Werror", "-trigraphs")
+LANGUAGES = [("gcc", "c", "c99"), ("gcc", "c", "c11"), ("g++", "c++", "c++11")]
+ODD_NAMES = ["9 lives", "a-b", "a_b", "A_B", "模型", "模", "int", "__x", "a*", "??=", "a\\", "a\nb"]
+
+
+def numbers(data=MODEL, spelling="0x{:02x}"):
+    rows = (data[start : start + 12] for start in range(0, len(data), 12))
+    return ",\n".join("  " + ", ".join(map(spelling.format, row)) for row in rows)
+
+
+def xxd(data=MODEL, name="m"):
+    return (
+        f"unsigned char {name}[] = {{\n{numbers(data)}\n}};\n"
+        f"unsigned int {name}_len = {len(data)};\n"
+    )
+
+
+def output_of(folder, language, *sources):
+    """Compile and link the sources, and return what the program prints."""
+    compiler, name, standard = language
+    paths = [folder / f"unit{number}" for number in range(len(sources))]
+    for path, source in zip(paths, sources, strict=True):
+        path.write_text(source)
+    command = [compiler, f"-std={standard}", *STRICT, "-x", name, *paths, "-o", folder / "program"]
+    subprocess.run(command, check=True)
+    return subprocess.run([folder / "program"], check=True, capture_output=True).stdout
+
+
+SAVED_FORMS = {
+    "xxd": xxd(),
+    "xxd from a pipe": numbers() + "\n",
+    "upper case": xxd().upper(),
+    "CRLF and a BOM": "\ufeff" + xxd().replace("\n", " // row\r\n"),
+    "CR": xxd().replace("\n", " // row\r"),
+    "UTF-16": xxd().encode("utf-16"),
+    "Latin-1": ("/* © it's \"ours */\n" + xxd()).encode("latin-1"),
+    "generator": f"alignas(16) const unsigned char g[] = {{{','.join(map(hex, MODEL))}}};",
+    "decimal": f"uint8_t m[{len(MODEL)}] ALIGN(16) = {{{numbers(spelling='{}u')},\n}};",
+    "octal": f"char m[] = {{{numbers(spelling='(char)0{:o}')}}};",
+    "signed": f"int8_t m[] = {{{numbers(np.frombuffer(MODEL, np.int8), '{}')}}};",
+    "std::array": f"namespace a {{ std::array<uint8_t, {len(MODEL)}> m{{{{{numbers()}}}}}; }}",
+    "comments": xxd().replace(",\n", ", /* 1, } */\n"),
+    "an old model in a comment": f"/* {xxd(name='old')} */ {xxd()}",
+    "other arrays": f'char *s[] = {{"/*", "{{"}}; {xxd(bytes(20), "image")} {xxd()} int n[2];',
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_array_is_read_however_it_was_saved(write, form):
+    assert parse_c_array(write(SAVED_FORMS[form]).read_bytes()) == MODEL
+
+
+@given(st.binary(), st.sampled_from(["{}", "{:#x}", "0X{:02X}", "0{:o}"]))
+def test_any_bytes_come_back(rest, spelling):
+    data = b"\0\0\0\0TFL3" + rest
+    assert parse_c_array(f"char m[] = {{{numbers(data, spelling)}}};".encode()) == data
+
+
+def test_long_array_comes_back():
+    data = MODEL + np.random.default_rng(0).bytes(400_000)
+    assert parse_c_array(xxd(data).encode()) == data
+
+
+@pytest.mark.parametrize("name", ["m.h", "m.c", "m.CC", "m.cpp", "m.Hpp", "m.inc"])
+def test_weights_are_readable(write, name):
+    weights = ob.load_model(write(xxd(), name)).operands[1]
+    assert weights.read() == np.ones((4, 8), np.float32).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (xxd(name="a") + xxd(name="b"), '2 models, such as "a" and "b"'),
+        ("const int g_size = 4;\nextern const unsigned char g[];", 'declares "g" but holds no'),
+        (xxd().replace(f"= {len(MODEL)};", "= 12;"), "stated length is 12"),
+        (xxd().replace("[]", "[9000]"), "stated length is 9,000"),
+        ("#define N 7\n" + xxd().replace("[]", "[N]"), "stated length is 7"),
+        (xxd()[:500], "truncated"),
+        (xxd().replace("\n}", ", 0x100}"), "'0x100' where a byte belongs"),
+        (xxd().replace("\n}", " 1}"), "where a byte belongs"),
+        (xxd().replace("\n}", ",,}"), "'' where a byte belongs"),
+        (xxd(bytes(64)), "no TFLite model"),
+        (MODEL, "Rename it to end in .tflite"),
+        ("", "empty"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+@pytest.mark.parametrize("command", ["plan", "check", "optimize"])
+def test_unclear_file_is_refused_with_the_cause(cli, write, tmp_path, command, content, cause):
+    output = ["-o", tmp_path / "out.h"] if command == "optimize" else []
+    status, _, error = cli(command, write(content, "m.cc"), *output)
+    assert status == 2
+    assert cause in " ".join(error.split())
+
+
+@pytest.mark.parametrize("language", LANGUAGES, ids=lambda language: language[2])
+def test_compiled_header_holds_the_model_and_its_sizes(write, tmp_path, language):
+    source = write(xxd(), "in.cc")
+    fit = ob.optimize(source, tmp_path / "net.tflite", target="cortex-m4", reserve=32)
+    ob.optimize(source, tmp_path / "net.h", target="cortex-m4", reserve=32)
+    other = '#include "net.h"\nint first(void) { return net_data[0]; }\n'
+    main = """#include <stdio.h>
+        #include "net.h"
+        #include "net.h"
+        int main(void) {
+            printf("%d %d %d ", NET_ARENA_SIZE, NET_OPERATOR_COUNT, (int)__alignof__(net_data));
+            return fwrite(net_data, 1, NET_DATA_SIZE, stdout) != sizeof net_data;
+        }\n"""
+    expected = b"%d 2 16 " % (fit.firmware.arena + 32) + (tmp_path / "net.tflite").read_bytes()
+    assert output_of(tmp_path, language, main, other) == expected
+
+
+@pytest.mark.parametrize("language", LANGUAGES, ids=lambda language: language[2])
+def test_headers_of_any_names_compile_side_by_side(write, tmp_path, language):
+    source, lines = write(MODEL, "m.tflite"), []
+    for number, name in enumerate(ODD_NAMES):
+        path = tmp_path / f"{name}.h"
+        ob.optimize(source, path, target="cortex-m55")
+        path.rename(tmp_path / f"{number}.h")  # No #include can spell some of the names.
+        lines += [f'#include "{number}.h"', f"int size{number} = sizeof {c_name(path)}_data;"]
+    assert output_of(tmp_path, language, "\n".join([*lines, "int main(void) {return 0;}\n"])) == b""
+
+
+def test_macro_registers_builtin_and_custom_operators_by_their_exact_names(write, tmp_path):
+    name = 'my */ "op"??/\n\\é1'
+    builder = ModelBuilder()
+    hidden = builder.op("RELU", [builder.input((4,))], builder.tensor((4,)))
+    output = builder.op("CUSTOM", [hidden], builder.tensor((4,)))
+    builder.model.operatorCodes[-1].customCode = name
+    source = write(builder.finish(output), "m.tflite")
+    ob.optimize(source, tmp_path / "net.h", target="cortex-m4", reserve=64)
+    main = """#include <stdio.h>
+        #include "net.h"
+        enum Status { kTfLiteOk };
+        struct Resolver {
+            Status AddRelu() { printf("relu "); return kTfLiteOk; }
+            Status AddCustom(const char* op, int n) { printf("%s %d", op, n); return kTfLiteOk; }
+        };
+        int main() { Resolver ops; return !NET_ADD_OPERATORS(ops, 7); }\n"""
+    assert output_of(tmp_path, LANGUAGES[-1], main).decode() == f"relu {name} 7"
+
+
+def test_header_for_no_target_gives_no_arena_size_and_says_so(write, tmp_path):
+    fit = ob.optimize(write(MODEL, "m.tflite"), tmp_path / "net.h")
+    assert "#define NET_ARENA_SIZE" not in (tmp_path / "net.h").read_text()
+    assert any("no arena size" in warning for warning in fit.warnings)
+
+
+def test_demo_model_goes_to_a_header_that_is_read_back(cli, write, tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "make_model.py"))
+    source, header = write(example["classifier"](), "m.tflite"), tmp_path / "m.h"
+    options = "--target", "cortex-m4", "--json"
+    written = json.loads(cli("optimize", source, "-o", header, "--overlap", *options)[1])
+    assert json.loads(cli("plan", header, *options)[1])["arena"] == written["arena"]
+    assert written["arena"] < written["arena_before"]
+    assert f"#define M_ARENA_SIZE {written['arena']}\n" in header.read_text()
+    assert "Target: cortex-m4" in header.read_text()
+    assert cli("check", header)[0] == 0
