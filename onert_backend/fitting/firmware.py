@@ -98,7 +98,7 @@ def judged(graph: Graph, job: Job, target: Target) -> Fit:
         notes.append(f"{unknown}, and the reserve is taken to cover it.")
     elif arena.unknown:
         fits, obstacle = None, f"{unknown}. Set room aside for it with --reserve."
-    warnings = (*filter(None, [obstacle]), *other_kernels(graph, target))
+    warnings = (*filter(None, [obstacle]), *arena.flaws, *other_kernels(graph, target))
     return Fit(
         fits=fits,
         parts=parts,

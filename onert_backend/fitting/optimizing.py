@@ -15,7 +15,14 @@ from onert_backend.formats.c_array import is_c_source, parse_c_array
 from onert_backend.formats.models import check_identifier
 from onert_backend.formats.tflite import parse_flatbuffer, write_flatbuffer
 from onert_backend.ir.graph import Graph
-from onert_backend.targets.tflm import OFFLINE_PLAN, Target, find_target, predict
+from onert_backend.targets.tflm import (
+    OFFLINE_PLAN,
+    Target,
+    find_target,
+    predict,
+    read_offline_plan,
+    with_offline_plan,
+)
 from onert_backend.targets.tflm.offsets import as_the_runtime_sees
 from onert_backend.targets.tflm.record import RECORD
 
@@ -48,8 +55,11 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
             "Vela has compiled this model for an NPU, whose commands depend on the plan that it "
             "has. It must not be planned again."
         )
+    stored, graph = graph, _without_a_damaged_plan(graph)
     small = shrunk(graph, job, target)
-    is_same = small.subgraphs == graph.subgraphs and small.metadata == graph.metadata
+    # The writer stores the right shapes, where the file has some that the runtime would overrun.
+    is_sound = all(operand.stale_shape is None for operand in stored.operands)
+    is_same = is_sound and (small.subgraphs, small.metadata) == (stored.subgraphs, stored.metadata)
     optimized = original if is_same else _written(original, small)
 
     # The verdict is on the bytes that will be written, read afresh.
@@ -65,7 +75,7 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
         inputs_cost=_inputs_cost(graph, small, job, target) if job.options.keep_inputs else None,
     )
     warnings = tuple(dict.fromkeys((*fit.warnings, *firmware.other_kernels(graph, target))))
-    notes = dict.fromkeys((*_what_changed(graph, small, target, is_same), *warnings, *fit.notes))
+    notes = dict.fromkeys((*_what_changed(stored, small, target, is_same), *warnings, *fit.notes))
     fit = replace(fit, change=change, warnings=warnings, notes=tuple(notes))
     if job.target is None:
         fit = measuring.on_this_machine(fit, graph, original, optimized)
@@ -77,6 +87,14 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
 
 def _read(data: bytes) -> Graph:
     return as_the_runtime_sees(parse_flatbuffer(data, "tflite"))
+
+
+def _without_a_damaged_plan(graph: Graph) -> Graph:
+    try:
+        read_offline_plan(graph)
+    except InvalidInputError:
+        return with_offline_plan(graph, None)
+    return graph
 
 
 def _written(original: bytes, graph: Graph) -> bytes:

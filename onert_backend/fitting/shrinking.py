@@ -1,8 +1,11 @@
 """Choosing the form of a model that needs the smallest whole arena on a target."""
 
+from contextlib import suppress
+
 from onert_backend.errors import InvalidInputError, PlanError
 from onert_backend.fitting.job import Job
 from onert_backend.ir.graph import Graph
+from onert_backend.program.inference import Runtime
 from onert_backend.targets.tflm import (
     OFFLINE_PLAN,
     Arena,
@@ -51,15 +54,18 @@ def shrunk(graph: Graph, job: Job, target: Target) -> Graph:
     ours = with_best_offsets(graph, allowed, options, job.deadline)
     candidates = [graph, ours, with_offline_plan(graph, None)]  # On a tie, the first wins.
     predicted = [(predict(candidate, target), candidate) for candidate in candidates]
-    for arena, candidate in sorted(predicted, key=lambda pair: (pair[0].size, pair[0].head)):
-        try:
-            # The runtime trusts these offsets without checking them, so verify before writing.
-            proven_plan(candidate, arena, allowed, keep_inputs=options.keep_inputs)
-        except PlanError:
-            if candidate is ours:
-                raise
-        else:
-            break
-    has_record = job.target is not None and OFFLINE_PLAN in candidate.metadata
+    ranked = sorted(predicted, key=lambda pair: (pair[0].size, pair[0].head))
+    best = _first_safe(ranked, allowed, options.keep_inputs)
+    has_record = job.target is not None and OFFLINE_PLAN in best.metadata
     record = Record(target=target.name, keep_inputs=options.keep_inputs) if has_record else None
-    return with_record(candidate, record)
+    return with_record(best, record)
+
+
+def _first_safe(ranked: list[tuple[Arena, Graph]], runtime: Runtime, keep_inputs: bool) -> Graph:
+    """Return the first model that is proven. The runtime itself checks no offset."""
+    for arena, candidate in ranked:
+        with suppress(PlanError):
+            if not arena.refusals:
+                proven_plan(candidate, arena, runtime, keep_inputs=keep_inputs)
+                return candidate
+    raise PlanError("No plan was found that the runtime takes, and that keeps the inputs.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from onert_backend._values import format_bytes
 from onert_backend.fitting.verdict import Change, Firmware, Fit
 from onert_backend.program.model_plan import AnyPlan
+from onert_backend.targets.tflm import RELEASE
 
 
 class Field(NamedTuple):
@@ -133,6 +134,8 @@ def _firmware(firmware: Firmware, change: Change | None) -> Iterator[Field]:
     if firmware.tail is not None:
         yield Field("Tail", f"{format_bytes(firmware.tail)} of the runtime's records{source}")
     yield Field("Operators", ", ".join(firmware.operators))
+    if firmware.target:
+        yield Field("Runtime", RELEASE)
     if change is None:
         return
     if change.inputs_cost is not None:

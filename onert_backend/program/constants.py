@@ -2,20 +2,25 @@
 
 from dataclasses import replace
 
+from onert_backend._values import format_bytes
 from onert_backend.ir.graph import Graph, Role
 from onert_backend.program.rules import rule_for
+
+FOLDING_NOTE = "depend only on constants, and are taken to be computed beforehand."
 
 
 def with_derived_constants(graph: Graph) -> Graph:
     """Return the graph with the outputs of pure operators on constants marked as constants too."""
-    operands, count = list(graph.operands), 0
-    for subgraph in graph.subgraphs:
-        for operation in subgraph.operations:
-            given = (operands[operand].role is Role.CONSTANT for operand in operation.given_inputs)
-            if rule_for(operation).pure and all(given):
-                for output in operation.outputs:
-                    if operands[output].role is Role.ACTIVATION:
-                        operands[output] = replace(operands[output], role=Role.CONSTANT)
-                        count += bool(operation.given_inputs)
-    note = f"{count:,} tensors depend only on constants, and are taken to be computed beforehand."
-    return replace(graph, operands=tuple(operands), notes=graph.notes + (note,) * bool(count))
+    operands, folded = list(graph.operands), []
+    for operation in (op for subgraph in graph.subgraphs for op in subgraph.operations):
+        given = (operands[operand].role is Role.CONSTANT for operand in operation.given_inputs)
+        if not (rule_for(operation).pure and all(given)):
+            continue
+        for output in operation.outputs:
+            if operands[output].role is Role.ACTIVATION:
+                operands[output] = replace(operands[output], role=Role.CONSTANT)
+                if operation.given_inputs:
+                    folded.append(operands[output].size)
+    note = f"{len(folded):,} tensors, of {format_bytes(sum(folded))} in all, {FOLDING_NOTE}"
+    notes = (*graph.notes, note) if folded else graph.notes
+    return replace(graph, operands=tuple(operands), notes=notes)

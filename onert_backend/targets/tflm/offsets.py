@@ -7,6 +7,7 @@ from onert_backend.ir.graph import Graph, Operand, Operation, Role, Storage
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.planning.budget import Deadline
 from onert_backend.planning.solve import solve
+from onert_backend.program.constants import FOLDING_NOTE
 from onert_backend.program.inference import Runtime, inference
 from onert_backend.program.lowering import Lowering, plan_at
 from onert_backend.program.model_plan import ModelPlan
@@ -51,7 +52,7 @@ def as_the_runtime_sees(graph: Graph) -> Graph:
         # A handle points into its operator's own data.
         return replace(operand, size=0) if operand.data_type == "resource" else operand
 
-    notes = tuple(note for note in graph.notes if "computed beforehand" not in note)
+    notes = tuple(note for note in graph.notes if not note.endswith(FOLDING_NOTE))
     return replace(graph, operands=tuple(map(seen, graph.operands)), notes=notes)
 
 
