@@ -78,7 +78,8 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
     notes = dict.fromkeys((*_what_changed(stored, small, target, is_same), *warnings, *fit.notes))
     fit = replace(fit, change=change, warnings=warnings, notes=tuple(notes))
     if job.target is None:
-        fit = measuring.on_this_machine(fit, graph, original, optimized)
+        sound = original if is_sound and graph is stored else _written(original, graph)
+        fit = measuring.on_this_machine(fit, graph, sound, optimized)
         if fit.firmware is None or fit.firmware.arena is None:
             return fit, optimized  # Advice counts the whole arena, which this verdict does not.
     levers = list(firmware.optimizing_levers(job, target))

@@ -10,6 +10,7 @@ import onert_backend as ob
 from onert_backend.targets.tflm import predict, read_offline_plan
 from onert_backend.targets.tflm.target import find_target
 from tests.hosts.tflm.random_models import RandomModel
+from tests.targets.custom_models import detection
 from tests.tflite_builder import ModelBuilder, dense_model, make, pack, unpack
 
 
@@ -258,3 +259,11 @@ def test_shape_that_the_runtime_recomputes_is_optimized_to_the_same_bits(write, 
     ob.optimize(model, tmp_path / "s.tflite", target="reference64")
     values = np.arange(64, dtype=np.float32).reshape(4, 16)
     assert outputs(tmp_path / "s.tflite", values) == (-values[[3, 2, 1, 0, 1, 2]]).tobytes()
+
+
+def test_detection_outputs_with_no_shape_are_written_with_the_right_ones(write, tmp_path):
+    model, small = write(detection(kept=5, shapes=[()] * 4), "m.tflite"), tmp_path / "s.tflite"
+    assert "writes past them" in ob.fit(model, target="cortex-m4").warnings[0]
+    assert ob.optimize(model, small).change.compared
+    main = unpack(small.read_bytes()).subgraphs[0]
+    assert list(main.tensors[main.outputs[0]].shape) == [1, 5, 4]
