@@ -15,7 +15,8 @@ _NO_ARENA_SIZE = (
 
 def as_header(fit: Fit, model: bytes, target: Target | None) -> tuple[Fit, bytes]:
     """Return the header of an optimized model, and the verdict with a warning of what it lacks."""
-    assert fit.change is not None
+    change = fit.change
+    assert change is not None
     if target is None:
         remarks = [_NO_ARENA_SIZE]
         fit = replace(
@@ -28,11 +29,11 @@ def as_header(fit: Fit, model: bytes, target: Target | None) -> tuple[Fit, bytes
         ]
         if fit.limits.reserve:
             remarks.append(f"It includes a reserve of {fit.limits.reserve} bytes.")
-    if fit.change.kernels:
-        remarks.append(f"The model's memory plan is safe only with {fit.change.kernels}.")
+    if change.kernels:
+        remarks.append(f"The model's memory plan is safe only with {change.kernels}.")
     deployment = Deployment(
         arena_size=fit.size if target else None,
         operators=registrations(parse_flatbuffer(model, "tflite")),
         remarks=remarks,
     )
-    return fit, c_header(model, fit.change.output, deployment)
+    return fit, c_header(model, change.output, deployment)
