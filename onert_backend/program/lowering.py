@@ -1,8 +1,9 @@
 """From a Program to a Problem of integers, and from offsets back to a model's plan."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+from onert_backend.ir.kinds import TensorKind
 from onert_backend.planning.packers.sliding import Lead, Part, slide
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
@@ -47,25 +48,60 @@ class Lowering:
         }
         return view_of(self.program, plan, places)
 
-    def tightened(self, offsets: list[int]) -> list[int]:
-        """Lower offsets by what a Problem cannot say: overlaps, and parts that die early."""
-        if not self.program.overlaps and all(footprint.is_whole for footprint in self.footprints):
+    @property
+    def has_parts(self) -> bool:
+        """Whether some footprint is used a part at a time, as the source of a slice is."""
+        return not all(footprint.is_whole for footprint in self.footprints)
+
+    def slid(self, offsets: list[int]) -> list[int]:
+        """Lower offsets by letting whole buffers overlap, which a Problem cannot say."""
+        leads = [lead for lead in self._leads() if self.footprints[lead.input].is_whole]
+        if not leads:
             return offsets
-        buffers = {
-            value: k for k, footprint in enumerate(self.footprints) for value in footprint.members
-        }
-        leads = [
-            Lead(buffers[output], buffers[source], padded(lead, self._alignment))
-            for output, source, lead in self.program.overlaps
+        columns = self.problem.lower, self.problem.upper, self.problem.size
+        buffers = [
+            Part(lower, upper, 0, size)
+            for lower, upper, size in zip(*(column.tolist() for column in columns), strict=True)
         ]
+        return slide(buffers, leads, offsets, self._alignment)
+
+    def interlocked(self, offsets: list[int], is_over: Callable[[int], bool]) -> list[int]:
+        """Lower offsets by reusing the parts of a buffer that die early, and by overlaps."""
+        from onert_backend.planning.packers.interlocking import Shape, interlock
+
         shapes = [
-            [
-                Part(piece.first, piece.last + 1, piece.start, piece.end)
-                for piece in pieces_of(footprint.uses, self._alignment)
-            ]
+            Shape(
+                parts=[
+                    Part(piece.first, piece.last + 1, piece.start, piece.end)
+                    for piece in pieces_of(footprint.uses, self._alignment)
+                ],
+                outline=[] if footprint.is_whole else self._outline(footprint),
+                is_scratch=footprint.owner.kind is TensorKind.LAYER_SCOPE,
+            )
             for footprint in self.footprints
         ]
-        return slide(shapes, leads, offsets, self._alignment)
+        return interlock(shapes, self._leads(), offsets, self._alignment, is_over)
+
+    def _outline(self, footprint: Footprint) -> list[Part]:
+        """Return each member as a runtime sees it: whole, from its first use to its last."""
+        outline = []
+        for value, start in footprint.members.items():
+            uses, end = self.program.uses[value], padded(start + value.size, self._alignment)
+            outline.append(Part(uses[0].time, uses[-1].time + 1, start, end))
+        return outline
+
+    def _leads(self) -> list[Lead]:
+        """Return the overlaps as distances between buffers. An input may lie inside its own."""
+        places = {
+            value: Place(buffer, start)
+            for buffer, footprint in enumerate(self.footprints)
+            for value, start in footprint.members.items()
+        }
+        leads = []
+        for output, source, lead in self.program.overlaps:
+            (buffer, _), (source_buffer, start) = places[output], places[source]
+            leads.append(Lead(buffer, source_buffer, padded(lead, self._alignment) - start))
+        return leads
 
     def addresses(self, offsets: Iterable[int]) -> dict[Value, int]:
         """Return where each value lies, given where each buffer does."""

@@ -80,7 +80,7 @@ def _finished(program: Program, graph: Graph, options: ModelOptions) -> Program:
         )
     program = scratch(program, joined_at=options.alignment)
     if options.in_place:
-        program = alias(program)
+        program = alias(program, alignment=options.alignment)
     if options.overlap:
         program = overlap(program)
     return program

@@ -1,4 +1,4 @@
-"""Placing buffers that die a part at a time, or that may overlap the input they are made from.
+"""Placing buffers that may overlap the input that they are made from.
 
 Along a chain of such operators each output slides a little further down, until one has to jump
 back to the top. So buffers are placed in order of birth, each at an end of a gap: as high as it can
@@ -6,6 +6,7 @@ go, which leaves most room to slide, or as low, which leaves most room to jump.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 _STEPS_PER_CAPACITY = 20_000
@@ -30,7 +31,7 @@ class Lead(NamedTuple):
 
 
 class _Placed(NamedTuple):
-    """A part at its addresses."""
+    """A buffer at its addresses."""
 
     buffer: int
     upper: int
@@ -42,15 +43,13 @@ _Live: TypeAlias = tuple[_Placed, ...]
 
 
 def slide(
-    shapes: Sequence[Sequence[Part]], leads: Iterable[Lead], offsets: list[int], grain: int
+    buffers: Sequence[Part], leads: Iterable[Lead], offsets: list[int], grain: int
 ) -> list[int]:
-    """Return offsets no higher than these.
-
-    A buffer's parts are in order of address, and are all born together. Every size and distance is
-    a multiple of `grain`.
-    """
-    placer = _Placer(shapes, leads)
+    """Return offsets no higher than these. Every size and distance is a multiple of `grain`."""
+    placer = _Placer(buffers, leads)
     best, low, high = offsets, max(placer.sizes, default=0), placer.height(offsets)
+    if placer.floor() >= high:
+        return best
     while low < high:
         capacity = (low + high) // 2 // grain * grain
         if found := placer.fit(capacity):
@@ -61,10 +60,10 @@ def slide(
 
 
 class _Placer:
-    def __init__(self, shapes: Sequence[Sequence[Part]], leads: Iterable[Lead]) -> None:
-        self._shapes = shapes
-        self._births = [parts[0].lower for parts in shapes]
-        self.sizes = [parts[-1].end for parts in shapes]
+    def __init__(self, buffers: Sequence[Part], leads: Iterable[Lead]) -> None:
+        self._births = [buffer.lower for buffer in buffers]
+        self._deaths = [buffer.upper for buffer in buffers]
+        self.sizes = [buffer.end for buffer in buffers]
         solid = (buffer for buffer, size in enumerate(self.sizes) if size)
         self._order = sorted(solid, key=lambda buffer: (self._births[buffer], -self.sizes[buffer]))
         self._distances = {
@@ -75,8 +74,19 @@ class _Placer:
     def height(self, offsets: list[int]) -> int:
         return max(map(sum, zip(offsets, self.sizes, strict=True)), default=0)
 
+    def floor(self) -> int:
+        """Return the most bytes live at once, less all that an output can share with its input."""
+        changes = [0] * (max(self._deaths) + 1)
+        for birth, death, size in zip(self._births, self._deaths, self.sizes, strict=True):
+            changes[birth] += size
+            changes[death] -= size
+        live = list(accumulate(changes))
+        for (output, source), distance in self._distances.items():
+            live[self._births[output]] -= min(self.sizes[source], self.sizes[output] - distance)
+        return max(live)
+
     def fit(self, capacity: int) -> list[int] | None:
-        """Search depth first, never entering the same placement of live parts twice."""
+        """Search depth first, never entering the same placement of live buffers twice."""
         offsets, order = [0] * len(self.sizes), self._order
         seen: set[tuple[int, _Live]] = set()
         stack: list[tuple[_Live, Iterator[int]]] = [((), self._choices(order[0], (), capacity))]
@@ -92,11 +102,8 @@ class _Placer:
             if len(stack) == len(order):
                 return offsets
             following = order[len(stack)]
-            parts = (
-                _Placed(buffer, part.upper, offset + part.start, offset + part.end)
-                for part in self._shapes[buffer]
-            )
-            live = tuple(part for part in (*live, *parts) if part.upper > self._births[following])
+            placed = _Placed(buffer, self._deaths[buffer], offset, offset + self.sizes[buffer])
+            live = tuple(part for part in (*live, placed) if part.upper > self._births[following])
             if (following, live) not in seen:
                 seen.add((following, live))
                 stack.append((live, self._choices(following, live, capacity)))

@@ -9,8 +9,13 @@ from onert_backend.program.program import Alias, Instruction, Phase, Program, Va
 from onert_backend.program.rules import Reuse
 
 
-def alias(program: Program, addresses: Mapping[Value, int] | None = None) -> Program:
-    """State every alias that is safe. Given `addresses`, state only those that they make."""
+def alias(
+    program: Program, addresses: Mapping[Value, int] | None = None, *, alignment: int = 1
+) -> Program:
+    """State every alias that is safe. Given `addresses`, state only those that they make.
+
+    A slice that would not start at a multiple of `alignment` stays a copy.
+    """
     footprints: dict[Value, Footprint] = {}
     aliases = []
     for time, instruction in enumerate(program.instructions):
@@ -19,7 +24,7 @@ def alias(program: Program, addresses: Mapping[Value, int] | None = None) -> Pro
             is_new = program.uses[found.value][0].time == time
             # A body may run again, so only a plan from elsewhere is taken to share memory there.
             is_wanted = (
-                instruction.phase is not Phase.BODY
+                instruction.phase is not Phase.BODY and found.start % alignment == 0
                 if addresses is None
                 else addresses[found.value] == addresses[found.base] + found.start
             )

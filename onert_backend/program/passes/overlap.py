@@ -17,6 +17,7 @@ def overlap(program: Program) -> Program:
             continue
         dying = footprints[source]
         is_read_twice = any(footprints[other] is dying for other in present(instruction.reads[1:]))
-        if dying.last == time and not is_read_twice and dying.is_whole:
+        # Of an input that dies a part at a time, the parts that die now can be overwritten.
+        if not is_read_twice and (dying.last == time or not dying.is_whole):
             overlaps.append(Overlap(result, source, lead))
     return replace(program, overlaps=tuple(overlaps))

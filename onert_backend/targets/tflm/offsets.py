@@ -5,7 +5,7 @@ from dataclasses import replace
 from onert_backend.errors import PlanError
 from onert_backend.ir.graph import Graph, Operand, Operation, Role, Storage
 from onert_backend.ir.kinds import TensorKind
-from onert_backend.planning.budget import Deadline
+from onert_backend.planning.budget import Deadline, Progress
 from onert_backend.planning.solve import solve
 from onert_backend.program.constants import FOLDING_NOTE
 from onert_backend.program.inference import Runtime, inference
@@ -103,8 +103,7 @@ def with_best_offsets(
 
 def _placed(graph: Graph, lowering: Lowering, deadline: Deadline) -> tuple[Graph, int]:
     """Return the graph in the program's order and with its offsets, and the head that they take."""
-    packed = solve(lowering.problem, deadline.budget(), "auto").offsets.tolist()
-    offsets = _with_kept_inputs_on_top(lowering, lowering.tightened(packed))
+    offsets = _with_kept_inputs_on_top(lowering, lowering.slid(_packed(lowering, deadline)))
     # The runtime gives room even to a tensor that nothing uses. At 0, all those share it.
     by_operand: list[int | None] = [
         0 if operand.role is Role.ACTIVATION and operand.size else None
@@ -116,7 +115,28 @@ def _placed(graph: Graph, lowering: Lowering, deadline: Deadline) -> tuple[Graph
     main, *bodies = graph.subgraphs
     main = replace(main, operations=tuple(main.operations[k] for k in lowering.program.order))
     planned = with_offline_plan(replace(graph, subgraphs=(main, *bodies)), by_operand)
-    return planned, int((offsets + lowering.problem.size).max(initial=0))
+    return planned, _height(lowering, offsets)
+
+
+def _packed(lowering: Lowering, deadline: Deadline) -> list[int]:
+    """Return the lowest offsets that are found, with the buffers whole or in their parts."""
+
+    def whole(planner: str) -> list[int]:
+        return solve(lowering.problem, deadline.budget(), planner).offsets.tolist()
+
+    def is_over(height: int) -> bool:
+        return deadline.is_over(Progress(size=height, floor=0, used=0))
+
+    if not lowering.has_parts:
+        return whole("auto")
+    offsets = lowering.interlocked(whole("greedy"), is_over)
+    if _height(lowering, offsets) <= lowering.peak:  # No plan of whole buffers is lower.
+        return offsets
+    return min(offsets, whole("auto"), key=lambda each: _height(lowering, each))
+
+
+def _height(lowering: Lowering, offsets: list[int]) -> int:
+    return int((offsets + lowering.problem.size).max(initial=0))
 
 
 def _with_kept_inputs_on_top(lowering: Lowering, offsets: list[int]) -> list[int]:

@@ -33,10 +33,23 @@ class Axis(NamedTuple):
         starts = self.size if self.same_padding else self.size - self.reach + 1
         return -(-starts // self.stride)
 
+    @property
+    def padding(self) -> int:
+        """The positions by which the first window starts before the image."""
+        return self._overhang // 2
+
+    @property
+    def end_padding(self) -> int:
+        """The positions by which the last window ends after it."""
+        return self._overhang - self.padding
+
+    @property
+    def _overhang(self) -> int:
+        return max(0, (self.out_size - 1) * self.stride + self.reach - self.size)
+
     def first_reads(self) -> Int64Array:
         """Return, for each position of the output, the lowest one of the input that it reads."""
-        padding = max(0, (self.out_size - 1) * self.stride + self.reach - self.size) // 2
-        origin = np.arange(self.out_size, dtype=np.int64) * self.stride - padding
+        origin = np.arange(self.out_size, dtype=np.int64) * self.stride - self.padding
         first_inside = np.where(origin < 0, origin % self.dilation, origin)
         return np.minimum(first_inside, self.size - 1)
 

@@ -1,0 +1,153 @@
+"""Computing a run of layers one strip of rows at a time.
+
+Each strip makes some rows of the last layer's output. Going back through the layers tells which
+rows of every other tensor that takes. Windows overlap, so neighbouring strips need some of the same
+rows, and those are either computed again or kept.
+"""
+
+import enum
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from onert_backend.ir.graph import Graph
+from onert_backend.rewrite.layers import ROWS, Layer
+from onert_backend.rewrite.reading import Reading, reading_of
+from onert_backend.rewrite.steps import Input, Sketch, Step, Tile, paddings_of
+
+MAX_STRIPS = 32
+
+_NO_ROWS = range(0)
+
+
+class Keeps(enum.Enum):
+    """The tensors whose shared rows are kept. Those of the others are computed again."""
+
+    NONE = "recomputed"
+    NARROW = "partly kept"  # those that a layer makes larger, as in a bottleneck block
+    ALL = "kept"
+
+
+class Strips(NamedTuple):
+    """A way to cut a run of layers by rows. `reading_of` explains `crops`."""
+
+    parts: int
+    keeps: Keeps
+    crops: bool
+
+    def sketch(self, graph: Graph, layers: Sequence[Layer]) -> list[Step] | None:
+        """Return the steps that replace the layers, or None if they cannot be cut like this."""
+        tasks = _tasks(graph, layers, self)
+        return None if tasks is None else _Drawing(graph, tasks).steps(layers[-1].output)
+
+    def __str__(self) -> str:
+        return f"{self.parts} strips, with shared rows {self.keeps.value}"
+
+
+class _Task(NamedTuple):
+    """What one strip wants of one layer: rows kept from before, and then fresh ones."""
+
+    layer: Layer
+    kept: range
+    fresh: range
+    reading: Reading | None  # None with no fresh rows
+
+
+def kept_tensors(graph: Graph, layers: Sequence[Layer], keeps: Keeps) -> set[int]:
+    """Return the tensors inside a run whose shared rows are kept."""
+    inner = {layer.output for layer in layers[:-1]}
+    if keeps is not Keeps.NARROW:
+        return inner if keeps is Keeps.ALL else set()
+    return inner.intersection(
+        image
+        for layer in layers
+        for image in layer.images
+        if not layer.margins and graph.operands[image].size < graph.operands[layer.output].size
+    )
+
+
+def _tasks(graph: Graph, layers: Sequence[Layer], strips: Strips) -> list[list[_Task]] | None:
+    """Return each strip's tasks, in the order that they run."""
+    output, keepable = layers[-1].output, kept_tensors(graph, layers, strips.keeps)
+    height = graph.operands[output].shape[ROWS]
+    if not 2 <= strips.parts <= min(height, MAX_STRIPS):
+        return None
+    held: dict[int, range] = {}
+    all_tasks = []
+    for top, bottom in pairwise(height * k // strips.parts for k in range(strips.parts + 1)):
+        needs, tasks = {output: range(top, bottom)}, []
+        for layer in reversed(layers):
+            if (wanted := needs.get(layer.output)) is None:
+                continue
+            kept, fresh = _NO_ROWS, wanted
+            if layer.output in keepable:
+                if wanted.start in (before := held.get(layer.output, _NO_ROWS)):
+                    kept, fresh = range(wanted.start, before.stop), range(before.stop, wanted.stop)
+                held[layer.output] = range(wanted.start, max(wanted.stop, kept.stop))
+            reading = None
+            if fresh:
+                image_height = graph.operands[layer.images[0]].shape[ROWS]
+                reading = reading_of(layer, fresh, image_height, crops=strips.crops)
+                if reading is None:
+                    return None
+                for image in layer.images:
+                    needs[image] = _spanning(reading.read, needs.get(image, reading.read))
+            tasks.append(_Task(layer, kept, fresh, reading))
+        all_tasks.append(tasks[::-1])
+    return all_tasks
+
+
+def _spanning(one: range, other: range) -> range:
+    return range(min(one.start, other.start), max(one.stop, other.stop))
+
+
+class _Drawing:
+    """Turns tasks into steps."""
+
+    def __init__(self, graph: Graph, tasks: list[list[_Task]]) -> None:
+        self._sketch, self._tasks = Sketch(graph), tasks
+        self._current: dict[int, Tile] = {}
+        self._carried: dict[int, Tile] = {}
+        kept: dict[int, list[range]] = {}
+        for strip in tasks:
+            for task in strip:
+                kept.setdefault(task.layer.output, []).append(task.kept)
+        self._kept_next: dict[int, Iterator[range]] = {
+            tensor: iter(rows[1:]) for tensor, rows in kept.items()
+        }
+
+    def steps(self, output: int) -> list[Step]:
+        results = []
+        for strip in self._tasks:
+            for task in strip:
+                self._run(task)
+            results.append(self._sketch.sliced(self._current[output], strip[-1].fresh))
+        return self._sketch.finish(results, ROWS)
+
+    def _run(self, task: _Task) -> None:
+        sketch, tensor = self._sketch, task.layer.output
+        if task.reading is None:
+            tile = self._carried[tensor]
+        else:
+            tile = self._computed(task.layer, task.reading)
+            if task.kept:
+                tile = sketch.joined([self._carried[tensor], sketch.sliced(tile, task.fresh)])
+        self._current[tensor] = tile
+        # Cut off at once, so that the runtime too sees the rest of the tile die.
+        if rows := next(self._kept_next[tensor], _NO_ROWS):
+            self._carried[tensor] = sketch.sliced(tile, rows)
+
+    def _computed(self, layer: Layer, reading: Reading) -> Tile:
+        sketch, operation = self._sketch, layer.operation
+        parts: dict[int | None, Input] = {}
+        for image in layer.images:
+            part = sketch.sliced(self._current.get(image) or sketch.whole(image), reading.read)
+            if layer.window and reading.margins:
+                part = sketch.padded(part, reading.margins)
+            parts[image] = part
+        if layer.margins and reading.margins:
+            parts[operation.inputs[1]] = paddings_of(reading.margins)
+        inputs = tuple([parts.get(index, index) for index in operation.inputs])
+        tile = sketch.tile(layer.output, reading.made)
+        sketch.steps.append(Step(operation.type, inputs, tile, layer, reading.padding))
+        return tile
