@@ -10,7 +10,7 @@ from onert_backend.backend.interface import Backend
 from onert_backend.backend.replay import replay_lifetimes
 from onert_backend.errors import InvalidInputError
 from onert_backend.fitting.generic import place_model
-from onert_backend.fitting.job import Job
+from onert_backend.fitting.job import DEFAULT_EXTRA_WORK, Job
 from onert_backend.fitting.limits import Limits, Size
 from onert_backend.fitting.optimizing import optimize_file
 from onert_backend.fitting.sources import fit_source
@@ -187,6 +187,8 @@ def optimize(
     target: str | None = None,
     capacity: Size | None = None,
     reserve: Size = 0,
+    tile: bool = False,
+    max_extra_work: float = DEFAULT_EXTRA_WORK,
     overlap: bool = False,
     in_place: bool = True,
     reorder: bool = True,
@@ -202,6 +204,9 @@ def optimize(
     Args:
         output: A `.tflite` file, or a C header.
         target: The build of TFLite Micro to plan for. A device needs one.
+        tile: Compute the largest layers in parts, with stock operators and the same bits. With a
+            capacity, that is done with the least extra work that fits.
+        max_extra_work: The share of multiply-accumulates that tiling may add: 0.1 is 10%.
         overlap: Let a convolution, a pool or a pad write over the input that it has finished
             with. The model is then safe only with the target's kernels.
         in_place: Let reshapes, slices and elementwise operators reuse their input.
@@ -217,6 +222,8 @@ def optimize(
         target=None if target is None else find_target(target),
         deadline=Deadline(time_limit, progress),
         wants_advice=advice,
+        tile=tile,
+        max_extra_work=max_extra_work,
     )
     return optimize_file(source, output, job)
 

@@ -1,5 +1,6 @@
 """`onert-backend optimize`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +12,11 @@ from onert_backend.cli.arguments import check_output, option
 from onert_backend.cli.progress import SearchWatcher
 from onert_backend.cli.summary import conclude
 from onert_backend.errors import InvalidInputError
+from onert_backend.fitting.job import DEFAULT_EXTRA_WORK
 from onert_backend.formats.c_header import HEADER_SUFFIXES
 
+_TILE_HELP = "Compute the largest layers in parts, with stock operators and the same bits."
+_EXTRA_WORK_HELP = "The arithmetic that --tile may add. It is 10 unless given, and may be 0."
 _OVERLAP_HELP = (
     "Let outputs overlap inputs. Safe only with the kernels of --target, "
     "and without one with the REFERENCE KERNELS ONLY."
@@ -33,6 +37,10 @@ def optimize(
     target: arguments.TargetName = None,
     capacity: arguments.Capacity = None,
     reserve: arguments.Reserve = None,
+    tile: Annotated[bool, option("Models", _TILE_HELP, "--tile")] = False,
+    max_extra_work: Annotated[
+        str | None, option("Models", _EXTRA_WORK_HELP, "--max-extra-work", metavar="PERCENT")
+    ] = None,
     overlap: Annotated[bool, option("Models", _OVERLAP_HELP, "--overlap")] = False,
     no_in_place: Annotated[
         bool, option("Models", "No output reuses its input.", "--no-in-place")
@@ -42,11 +50,14 @@ def optimize(
     ] = False,
     keep_inputs: arguments.KeepInputs = False,
 ) -> None:
-    """Shrink a model's arena in TFLite Micro, by writing a memory plan into it."""
+    """Shrink a model's arena in TFLite Micro, with a memory plan, and with --tile a rewrite."""
     check_output(output, source, (".tflite", *HEADER_SUFFIXES))
     check_output(html, source, (".html", ".htm"))
     if reserve and capacity is None and not target:
         raise InvalidInputError("--reserve is a part of --capacity: give one too.")
+    if max_extra_work is not None and not tile:
+        raise InvalidInputError("--max-extra-work limits --tile: give that too.")
+    share = DEFAULT_EXTRA_WORK if max_extra_work is None else _share(max_extra_work)
     with SearchWatcher() as watcher:
         fit = api.optimize(
             source,
@@ -54,6 +65,8 @@ def optimize(
             target=target,
             capacity=capacity,
             reserve=reserve or 0,
+            tile=tile,
+            max_extra_work=share,
             overlap=overlap,
             in_place=not no_in_place,
             reorder=not no_reorder,
@@ -63,3 +76,12 @@ def optimize(
             progress=watcher,
         )
     conclude(fit, as_json=as_json, html=html, output=output)
+
+
+def _share(percent: str) -> float:
+    number = percent.strip().removesuffix("%").rstrip()
+    if not re.fullmatch(r"[0-9]{1,9}\.?[0-9]*|\.[0-9]+", number):
+        raise InvalidInputError(
+            f'--max-extra-work takes a percentage of 0 or more, such as 10 or 2.5, not "{percent}".'
+        )
+    return float(number) / 100

@@ -1,13 +1,15 @@
 """Fitting a model in TFLite Micro on a target, where the whole arena counts."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from onert_backend.errors import InvalidInputError, PlanError
 from onert_backend.fitting.advice import Lever, advised
 from onert_backend.fitting.generic import DROP_INPUTS
-from onert_backend.fitting.job import Job
-from onert_backend.fitting.shrinking import KERNEL_NAMES, obstacle_to_planning, shrunk
+from onert_backend.fitting.job import DEFAULT_EXTRA_WORK, Job
+from onert_backend.fitting.shrinking import KERNEL_NAMES, obstacle_to_planning
+from onert_backend.fitting.tiling import best_form
 from onert_backend.fitting.verdict import Firmware, Fit, parts_of
 from onert_backend.ir.graph import Graph
 from onert_backend.program.model_plan import ModelPlan
@@ -55,12 +57,29 @@ def with_advice(fit: Fit, graph: Graph, job: Job, target: Target, levers: list[L
     """Add what each lever would let `optimize` reach."""
     if obstacle_to_planning(predict(graph, target)):
         return fit
-    return advised(fit, job, levers, lambda job: judged(shrunk(graph, job, target), job, target))
+
+    def attempt(job: Job) -> Fit:
+        return judged(best_form(graph, job, target).graph, job, target)
+
+    return advised(fit, job, levers, attempt)
+
+
+def tiling_lever(job: Job) -> Lever | None:
+    """Return the option that would allow tiling, or more of it."""
+    if job.tile and job.max_extra_work >= DEFAULT_EXTRA_WORK:
+        return None
+    return Lever(
+        f"--max-extra-work {100 * DEFAULT_EXTRA_WORK:g}" if job.tile else "--tile",
+        f"up to {DEFAULT_EXTRA_WORK:.0%} more arithmetic, more flash, and a few more operators",
+        lambda job: replace(job, tile=True, max_extra_work=DEFAULT_EXTRA_WORK),
+    )
 
 
 def optimizing_levers(job: Job, target: Target) -> Iterator[Lever]:
     """Yield the options of `optimize` that could save more."""
     options = job.options
+    if lever := tiling_lever(job):
+        yield lever
     if not options.overlap:
         price = f"the model is then safe only with {KERNEL_NAMES[target.kernels]}"
         yield Lever("--overlap", price, lambda job: job.with_options(overlap=True))
@@ -127,7 +146,9 @@ def other_kernels(graph: Graph, target: Target) -> Iterator[str]:
     """Warn if a model's offline plan was made for other kernels than the target's."""
     made_for = _planned_target(graph).kernels
     if OFFLINE_PLAN in graph.metadata and made_for is not target.kernels:
-        claim = "was planned" if read_record(graph) else "names no target, so is taken as planned"
+        record = read_record(graph)
+        is_named = record is not None and record.target is not None
+        claim = "was planned" if is_named else "names no target, so is taken as planned"
         yield (
             f"The model {claim} for {KERNEL_NAMES[made_for]}, and {target.name} has "
             f"{KERNEL_NAMES[target.kernels]}."
@@ -167,4 +188,4 @@ def check_model(graph: Graph, target: Target | None, *, keep_inputs: bool) -> Ch
 
 def _planned_target(graph: Graph) -> Target:
     record = read_record(graph)
-    return find_target(record.target if record else "reference32")
+    return find_target(record.target if record and record.target else "reference32")

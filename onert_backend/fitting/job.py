@@ -1,10 +1,12 @@
 """All that a user has asked for, apart from the input."""
 
+import math
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, Self
 
 from onert_backend.backend.discovery import resolve_planner
-from onert_backend.errors import CapacityError
+from onert_backend.errors import CapacityError, InvalidInputError
 from onert_backend.fitting.limits import Limits
 from onert_backend.planning.budget import Deadline, Planner
 from onert_backend.planning.plan import Plan
@@ -14,6 +16,8 @@ from onert_backend.planning.problem import Problem
 from onert_backend.planning.solve import solve
 from onert_backend.program.pipeline import ModelOptions
 from onert_backend.targets.tflm import Target
+
+DEFAULT_EXTRA_WORK = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +30,15 @@ class Job:
     planner: str | Planner = "auto"
     deadline: Deadline = field(default_factory=Deadline)
     wants_advice: bool = False
+    tile: bool = False
+    max_extra_work: float = DEFAULT_EXTRA_WORK
+
+    def __post_init__(self) -> None:
+        share = self.max_extra_work
+        if isinstance(share, bool) or not (isinstance(share, Real) and 0 <= share < math.inf):
+            raise InvalidInputError(
+                f"max_extra_work is a share of 0 or more, as in 0.1 for 10%, not {share!r}."
+            )
 
     def with_options(self, **changes: Any) -> Self:
         """Return the job with some of its model options changed."""

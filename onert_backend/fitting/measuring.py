@@ -51,17 +51,24 @@ def on_this_machine(fit: Fit, graph: Graph, original: bytes, optimized: bytes) -
         fits, obstacle = None, _TAIL_UNKNOWN
         notes.append(obstacle)
 
-    is_bound = fit.options.overlap or fit.options.keep_inputs
-    notes += [_REFERENCE_ONLY, _NEEDS_TARGET]
     return replace(
         fit,
         fits=fits,
         parts=parts,
         obstacle=obstacle,
         notes=tuple(notes),
-        warnings=(*fit.warnings, _REFERENCE_ONLY) if is_bound else fit.warnings,
         firmware=firmware,
         change=change,
+    )
+
+
+def with_caveats(fit: Fit) -> Fit:
+    """Say what a verdict with no target does not tell about a device."""
+    is_bound = fit.options.overlap or fit.options.keep_inputs
+    return replace(
+        fit,
+        notes=(*fit.notes, _REFERENCE_ONLY, _NEEDS_TARGET),
+        warnings=(*fit.warnings, _REFERENCE_ONLY) if is_bound else fit.warnings,
     )
 
 

@@ -10,6 +10,8 @@ from onert_backend.fitting import firmware, measuring
 from onert_backend.fitting.header import as_header
 from onert_backend.fitting.job import Job
 from onert_backend.fitting.shrinking import KERNEL_NAMES, obstacle_to_planning, shrunk
+from onert_backend.fitting.tile_check import has_the_same_bits
+from onert_backend.fitting.tiling import best_form, obstacle_to_tiling
 from onert_backend.fitting.verdict import Change, Fit
 from onert_backend.formats.c_array import is_c_source, parse_c_array
 from onert_backend.formats.models import check_identifier
@@ -20,6 +22,7 @@ from onert_backend.targets.tflm import (
     Target,
     find_target,
     predict,
+    probe,
     read_offline_plan,
     with_offline_plan,
 )
@@ -56,7 +59,7 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
             "has. It must not be planned again."
         )
     stored, graph = graph, _without_a_damaged_plan(graph)
-    small = shrunk(graph, job, target)
+    small, _, tiling = best_form(graph, job, target)
     # The writer stores the right shapes, where the file has some that the runtime would overrun.
     is_sound = all(operand.stale_shape is None for operand in stored.operands)
     is_same = is_sound and (small.subgraphs, small.metadata) == (stored.subgraphs, stored.metadata)
@@ -66,23 +69,34 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
     fit = firmware.judged(_read(optimized), job, target)
     before = firmware.judged(graph, job.with_options(keep_inputs=False), target)
     assert before.firmware is not None
+    assert fit.firmware is not None
     change = Change(
         changed=not is_same,
         before=before.firmware,
         plan_before=None if before.obstacle else before.plan,
         output=output,
         kernels=KERNEL_NAMES[target.kernels] if _is_bound(small, job) else None,
-        inputs_cost=_inputs_cost(graph, small, job, target) if job.options.keep_inputs else None,
+        inputs_cost=_inputs_cost(small if tiling else graph, small, job, target),
+        compared=tiling is not None and fit.ok and has_the_same_bits(original, graph, small),
+        tiling=tiling,
+        flash_before=len(original),
+        flash_after=len(optimized),
+        new_operators=tuple(sorted({*fit.firmware.operators} - {*before.firmware.operators})),
     )
     warnings = tuple(dict.fromkeys((*fit.warnings, *firmware.other_kernels(graph, target))))
-    notes = dict.fromkeys((*_what_changed(stored, small, target, is_same), *warnings, *fit.notes))
+    changes = _what_changed(stored, small, target, is_same)
+    changes += _about_tiling(graph, fit, change, target) if job.tile else []
+    notes = dict.fromkeys((*changes, *warnings, *fit.notes))
     fit = replace(fit, change=change, warnings=warnings, notes=tuple(notes))
-    if job.target is None:
+    levers = list(firmware.optimizing_levers(job, target))
+    if job.target is None and not job.tile:
         sound = original if is_sound and graph is stored else _written(original, graph)
         fit = measuring.on_this_machine(fit, graph, sound, optimized)
         if fit.firmware is None or fit.firmware.arena is None:
-            return fit, optimized  # Advice counts the whole arena, which this verdict does not.
-    levers = list(firmware.optimizing_levers(job, target))
+            # Advice counts the whole arena, as only a tiled model's verdict then would.
+            levers = list(filter(None, [firmware.tiling_lever(job)]))
+    if job.target is None:
+        fit = measuring.with_caveats(fit)
     return firmware.with_advice(fit, graph, job, target, levers), optimized
 
 
@@ -109,9 +123,21 @@ def _is_bound(graph: Graph, job: Job) -> bool:
     return relies_on_kernels and OFFLINE_PLAN in graph.metadata
 
 
-def _inputs_cost(graph: Graph, small: Graph, job: Job, target: Target) -> int:
+def _inputs_cost(graph: Graph, small: Graph, job: Job, target: Target) -> int | None:
+    if not job.options.keep_inputs:
+        return None
     free = shrunk(graph, job.with_options(keep_inputs=False), target)
     return max(0, predict(small, target).size - predict(free, target).size)
+
+
+def _about_tiling(graph: Graph, fit: Fit, change: Change, target: Target) -> list[str]:
+    if change.tiling is None:
+        reason = "it fits as it is" if fit.fits else "no way was found that makes its arena smaller"
+        return [f"Nothing was tiled: {obstacle_to_tiling(graph, target) or reason}."]
+    if change.compared or not fit.ok:
+        return []
+    why = "cannot run this model" if probe.is_available() else "is not installed"
+    return [f"The tiled model was not run beside the original: tflite-micro {why}."]
 
 
 def _what_changed(graph: Graph, small: Graph, target: Target, is_same: bool) -> list[str]:

@@ -15,7 +15,7 @@ from onert_backend.targets.tflm import (
     with_offline_plan,
 )
 from onert_backend.targets.tflm.offsets import proven_plan, runtime_of, with_best_offsets
-from onert_backend.targets.tflm.record import Record, with_record
+from onert_backend.targets.tflm.record import Record, read_record, with_record
 
 KERNEL_NAMES = {
     KernelSet.REFERENCE: "the reference kernels",
@@ -43,22 +43,30 @@ def shrunk(graph: Graph, job: Job, target: Target) -> Graph:
     if "model_control_dependencies" in graph.metadata:  # They name operators by position.
         options = job.with_options(reorder=False).options
 
-    # With no target the kernels are anyone's, so an older plan's overlap needs asking for again.
-    portable = job.target is None
-    allowed = runtime_of(
-        target,
-        in_place=options.in_place,
-        overlap=options.overlap or not portable,
-        portable=portable,
-    )
+    allowed = allowed_sharing(job, target)
     ours = with_best_offsets(graph, allowed, options, job.deadline)
     candidates = [graph, ours, with_offline_plan(graph, None)]  # On a tie, the first wins.
     predicted = [(predict(candidate, target), candidate) for candidate in candidates]
     ranked = sorted(predicted, key=lambda pair: (pair[0].size, pair[0].head))
     best = _first_safe(ranked, allowed, options.keep_inputs)
-    has_record = job.target is not None and OFFLINE_PLAN in best.metadata
-    record = Record(target=target.name, keep_inputs=options.keep_inputs) if has_record else None
-    return with_record(best, record)
+    return with_record(best, _record_for(best, job))
+
+
+def allowed_sharing(job: Job, target: Target) -> Runtime:
+    """Return what a plan may count on, be it ours or the model's own."""
+    # With no target the kernels are anyone's, so an older plan's overlap needs asking for again.
+    portable, options = job.target is None, job.options
+    overlap = options.overlap or not portable
+    return runtime_of(target, in_place=options.in_place, overlap=overlap, portable=portable)
+
+
+def _record_for(graph: Graph, job: Job) -> Record | None:
+    old = read_record(graph)
+    extra_work = old.extra_work if old else None
+    if job.target is not None and OFFLINE_PLAN in graph.metadata:
+        keep_inputs = job.options.keep_inputs
+        return Record(target=job.target.name, keep_inputs=keep_inputs, extra_work=extra_work)
+    return None if extra_work is None else Record(target=None, extra_work=extra_work)
 
 
 def _first_safe(ranked: list[tuple[Arena, Graph]], runtime: Runtime, keep_inputs: bool) -> Graph:

@@ -88,7 +88,9 @@ class Estimator:
             if (kernel := self._kernel(step)) is None:
                 return None
             kernels.append(kernel)
-        constants = {part for step in steps for part in step.inputs if type(part) in (Numbers, Share)}
+        constants = {
+            part for step in steps for part in step.inputs if type(part) in (Numbers, Share)
+        }
         replaced = {part.operand for part in constants if isinstance(part, Share)}
         tensors = len(steps) + len(constants) - len(layers) - len(replaced)
         tail, work = tensors * self._target.records.tensor, 0
@@ -99,7 +101,9 @@ class Estimator:
         for layer in layers:
             batch, rows, columns, channels = self._graph.operands[layer.output].shape
             tail -= self._originals[layer.position].tail
-            work -= self._originals[layer.position].work_per_value * batch * rows * columns * channels
+            work -= (
+                self._originals[layer.position].work_per_value * batch * rows * columns * channels
+            )
         return Cost(self._peak(layers, steps, kernels), tail, max(work, 0))
 
     def _peak(self, layers: Sequence[Layer], steps: Sequence[Step], kernels: list[_Kernel]) -> int:
@@ -169,12 +173,16 @@ class Estimator:
     def _original(self, operation: Operation) -> _Kernel:
         graph, slack = self._graph, None
         access = self._runtime.access(graph, operation)
-        if access.reuse is not Reuse.NONE:
+        sizes = [self._size(index) for index in operation.given_inputs]
+        if access.reuse is not Reuse.NONE and self._size(operation.outputs[0]) in sizes:
             slack = 0
         elif access.lead is not None and self._options.overlap:
-            growth = self._size(operation.outputs[0]) - self._size(operation.given_inputs[0])
+            growth = self._size(operation.outputs[0]) - sizes[0]
             slack = max(0, access.lead - max(0, growth))
-        tail, scratch = needs_of(graph, operation, self._target).tail, sum(map(aligned, access.scratch))
+        tail, scratch = (
+            needs_of(graph, operation, self._target).tail,
+            sum(map(aligned, access.scratch)),
+        )
         return _Kernel(tail, scratch, slack, work_per_value(graph, operation))
 
     def _live_at(self, position: int, operation: Operation) -> int:

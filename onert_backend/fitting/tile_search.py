@@ -25,7 +25,10 @@ MAX_LAYERS = 24  # in one stage
 
 _PART_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28)
 _PATIENCE = 2  # Rows divide unevenly, so one more part may not help where two more do.
-_CAP_STEP = 1.01
+_CAP_STEP = 1.005
+_MAX_REFINED = 6  # routes
+_FIRST_HEIGHTS = (40, 55, 70, 85)
+_BELOW_FLOOR = 0.9  # The floor is found before stages are refined.
 _MAX_SKETCHED = 1_500_000  # steps in all, which bounds the time on any model
 
 
@@ -57,7 +60,7 @@ class StageSearch:
         self._graph, self._estimator, self._max_work = graph, estimator, max_work
         self._layers, self._readers = layers_of(graph), readers_of(graph)
         self._options: dict[range, list[Option]] = {}
-        self._floor = self._sketched = 0  # No route has a head below the floor.
+        self._floor = self._sketched = 0  # No route goes below the floor.
 
     def explore(self) -> Iterator[float]:
         """List stages, the largest operators' first. Yield the share done, to allow a stop."""
@@ -76,12 +79,35 @@ class StageSearch:
             self._floor = max(self._floor, min(peaks))
 
     def routes(self, room: int) -> list[Route]:
+        """Return the routes that promise the smallest sizes, or to fit `room` with least work."""
+        best = sorted(self._routes(0), key=lambda route: route.size)[:_MAX_REFINED]
+        stages = {(_span(s.layers), s.cut): s for route in best for s in route.stages}
+        for (span, _), stage in stages.items():
+            self._options[span] = _unbeaten([*self._options[span], *self._variations(stage)])
+        return self._routes(room)
+
+    def _variations(self, stage: Stage) -> Iterator[Option]:
+        """Yield a stage with a lower first strip. That is too slow to try on every stage."""
+        layers, cut = stage
+        if isinstance(cut, Strips):
+            for fewer, height, keeps in product((0, 1, 2), _FIRST_HEIGHTS, Keeps):
+                varied = Strips(cut.parts - fewer, keeps, cut.crops, height)
+                if varied.parts > 1 and (cost := self._cost(layers, varied)):
+                    yield Option(Stage(layers, varied), cost)
+
+    def _cost(self, layers: tuple[Layer, ...], cut: Strips | Groups) -> Cost | None:
+        steps = cut.sketch(self._graph, layers)
+        self._sketched += len(steps or layers)
+        cost = self._estimator.cost(layers, steps) if steps else None
+        return cost if cost and cost.work <= self._max_work else None
+
+    def _routes(self, room: int) -> list[Route]:
         """Return the cheapest routes under each cap that can give the smallest, or fit `room`."""
-        live, cap = self._estimator.live, float(max(self._floor, 1))
+        live, cap = self._estimator.live, max(self._floor * _BELOW_FLOOR, 1)
         peaks = sorted({*live, *(o.cost.peak for each in self._options.values() for o in each)})
         found: dict[object, Route] = {}
         smallest, tried = max(live, default=0), 0
-        while cap <= max(smallest, min(room, max(live, default=0))):
+        while tried < len(peaks) and cap <= max(smallest, room) * _CAP_STEP:
             if (allowed := bisect_right(peaks, cap)) > tried:
                 routes, tried = self._routes_under(cap), allowed
                 found |= {(route.tail, route.work, route.peak): route for route in routes}
@@ -97,7 +123,7 @@ class StageSearch:
                 if layer is None:
                     break
                 run += (layer,)
-                span = range(start, layer.position + 1)
+                span = _span(run)
                 is_known = span in self._options
                 if position in span and (is_known or is_closed(self._graph, run, self._readers)):
                     yield span, run
@@ -111,7 +137,7 @@ class StageSearch:
         styles = {frozenset(kept_tensors(self._graph, layers, keeps)): keeps for keeps in Keeps}
         for keeps, crops in product(styles.values(), (True, False)):
             options += self._ever_finer(layers, partial(Strips, keeps=keeps, crops=crops), whole)
-        return [one for one in options if not any(_beats(other.cost, one.cost) for other in options)]
+        return _unbeaten(options)
 
     def _ever_finer(
         self, layers: tuple[Layer, ...], cut_into: Callable[[int], Strips | Groups], whole: int
@@ -121,10 +147,8 @@ class StageSearch:
         smallest, failures = whole, 0
         for parts in _PART_COUNTS:
             cut = cut_into(parts)
-            steps = cut.sketch(self._graph, layers)
-            cost = self._estimator.cost(layers, steps) if steps else None
-            self._sketched += len(steps or layers)
-            if cost and cost.work <= self._max_work and cost.peak + cost.tail < smallest:
+            cost = self._cost(layers, cut)
+            if cost and cost.peak + cost.tail < smallest:
                 yield Option(Stage(layers, cut), cost)
                 smallest, failures = cost.peak + cost.tail, 0
                 if cost.peak <= floor:
@@ -153,6 +177,14 @@ class StageSearch:
                         onward = Route(tail, work, head, (*route.stages, stage))
                         arriving.setdefault(stop, []).append(onward)
         return _front(arriving.get(len(live), ()), lambda route: route)
+
+
+def _span(layers: tuple[Layer, ...]) -> range:
+    return range(layers[0].position, layers[-1].position + 1)
+
+
+def _unbeaten(options: list[Option]) -> list[Option]:
+    return [one for one in options if not any(_beats(other.cost, one.cost) for other in options)]
 
 
 def _beats(one: Cost, other: Cost) -> bool:

@@ -46,6 +46,21 @@ class Firmware:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Tiling:
+    """How a model was rewritten.
+
+    Attributes:
+        folded: How many PADs were folded into convolutions.
+        stages: Each run of operators that is now computed in parts, in words.
+        extra_work: The share of multiply-accumulates that was added.
+    """
+
+    folded: int
+    stages: tuple[str, ...]
+    extra_work: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Change:
     """What `optimize` did.
 
@@ -57,6 +72,9 @@ class Change:
         kernels: The only kernels that the result is safe with. None if it is safe with any.
         compared: Whether it gave the original's outputs in the real interpreter.
         inputs_cost: The bytes that keeping the inputs adds, if they are kept.
+        tiling: None if it was not tiled.
+        flash_before, flash_after: The bytes of the two models.
+        new_operators: Those that the firmware must register, and did not have to before.
     """
 
     changed: bool
@@ -66,6 +84,10 @@ class Change:
     kernels: str | None
     compared: bool = False
     inputs_cost: int | None = None
+    tiling: Tiling | None = None
+    flash_before: int = 0
+    flash_after: int = 0
+    new_operators: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

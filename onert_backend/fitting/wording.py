@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from onert_backend._values import format_bytes
-from onert_backend.fitting.verdict import Change, Firmware, Fit
+from onert_backend.fitting.verdict import Change, Firmware, Fit, Tiling
 from onert_backend.program.model_plan import AnyPlan
 from onert_backend.targets.tflm import RELEASE
 
@@ -107,6 +107,9 @@ def facts(fit: Fit) -> dict[str, object]:
         before = fit.change.before
         told |= {"head_before": before.head, "head_after": fit.firmware.head}
         told |= {"arena_before": before.arena, "changed": fit.change.changed}
+        tiling = fit.change.tiling or Tiling(folded=0, stages=(), extra_work=0.0)
+        costs = ("flash_before", "flash_after", "new_operators")
+        told |= asdict(tiling) | {name: getattr(fit.change, name) for name in costs}
     return told
 
 
@@ -138,11 +141,25 @@ def _firmware(firmware: Firmware, change: Change | None) -> Iterator[Field]:
         yield Field("Runtime", RELEASE)
     if change is None:
         return
+    if change.tiling:
+        yield from _tiling(change.tiling, change)
     if change.inputs_cost is not None:
         yield Field("Kept inputs", f"cost {format_bytes(change.inputs_cost)}")
     yield Field("Safe with", f"{change.kernels} only" if change.kernels else "any kernels")
     if change.compared:
-        yield Field("Outputs", "the same bits as before, in tflite-micro on random inputs")
+        where = ", at every stage too" if change.tiling else ""
+        yield Field("Outputs", f"the same bits as before{where}, in tflite-micro on random inputs")
+
+
+def _tiling(tiling: Tiling, change: Change) -> Iterator[Field]:
+    if tiling.folded:
+        yield Field("Folded", f"{tiling.folded:,} PAD into the convolutions' own padding")
+    for number, stage in enumerate(tiling.stages):
+        yield Field("" if number else "Tiled", stage)
+    yield Field("Extra work", f"{tiling.extra_work:.1%} more multiply-accumulates")
+    growth = change.flash_after - change.flash_before
+    yield Field("Flash", f"{format_bytes(change.flash_after)}, {growth:+,} on the original")
+    yield Field("New operators", ", ".join(change.new_operators) or "none")
 
 
 def _verdict(fit: Fit) -> str:

@@ -93,7 +93,9 @@ def _layer(graph: Graph, position: int, operation: Operation) -> Layer | None:
         layer = margins and Layer(position, operation, (source,), margins=margins)
     elif (window := window_of(graph, operation)) and source not in operation.inputs[1:]:
         layer = Layer(position, operation, (source,), window, can_be_padded=_ignores_zeros(window))
-    if layer is None or not all(_can_be_cut(graph.operands[i]) for i in (*layer.images, layer.output)):
+    if layer is None or not all(
+        _can_be_cut(graph.operands[i]) for i in (*layer.images, layer.output)
+    ):
         return None
     # Such a layer may be wrong as it stands, and then any change to it changes the bits.
     is_one_row = graph.operands[layer.images[0]].shape[ROWS] == 1

@@ -29,11 +29,17 @@ class Keeps(enum.Enum):
 
 
 class Strips(NamedTuple):
-    """A way to cut a run of layers by rows. `reading_of` explains `crops`."""
+    """A way to cut a run of layers by rows. `reading_of` explains `crops`.
+
+    Attributes:
+        first_height: That of the first strip, in percent of the others'. It runs while its
+            source is still whole, so it has least room.
+    """
 
     parts: int
     keeps: Keeps
     crops: bool
+    first_height: int = 100
 
     def sketch(self, graph: Graph, layers: Sequence[Layer]) -> list[Step] | None:
         """Return the steps that replace the layers, or None if they cannot be cut like this."""
@@ -70,11 +76,13 @@ def _tasks(graph: Graph, layers: Sequence[Layer], strips: Strips) -> list[list[_
     """Return each strip's tasks, in the order that they run."""
     output, keepable = layers[-1].output, kept_tensors(graph, layers, strips.keeps)
     height = graph.operands[output].shape[ROWS]
-    if not 2 <= strips.parts <= min(height, MAX_STRIPS):
+    shares = [strips.first_height + 100 * k for k in range(strips.parts)]
+    edges = [0, *(height * share // shares[-1] for share in shares)]
+    if not 2 <= strips.parts <= MAX_STRIPS or len(set(edges)) < len(edges):
         return None
     held: dict[int, range] = {}
     all_tasks = []
-    for top, bottom in pairwise(height * k // strips.parts for k in range(strips.parts + 1)):
+    for top, bottom in pairwise(edges):
         needs, tasks = {output: range(top, bottom)}, []
         for layer in reversed(layers):
             if (wanted := needs.get(layer.output)) is None:

@@ -12,6 +12,7 @@ from onert_backend.formats.tflite.schema import Vectors, schema_of
 from onert_backend.ir.graph import Graph, Operand, Operation, Origin, Role
 
 _OPTIONS_FIELDS = dict(zip(UNIONS, ("builtinOptions", "builtinOptions2"), strict=True))
+_VERSIONS = {"CONCATENATION": 2, "PAD": 2, "SLICE": 2}  # the first that take int8
 _MAX_OLD_CODE = 127  # in the 8-bit field, where it stands for all larger ones too
 
 
@@ -153,6 +154,7 @@ class Tables:
                     builtinCode=number,
                     deprecatedBuiltinCode=min(number, _MAX_OLD_CODE),
                     customCode=key[1],
+                    version=_VERSIONS.get(key[0], 1),
                 )
             )
         return self._code_of[key]

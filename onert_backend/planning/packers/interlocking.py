@@ -68,7 +68,7 @@ def interlock(
     """Return offsets no higher than these. Every size and distance is a multiple of `grain`.
 
     Args:
-        is_over: Is told the best height so far, and says whether to stop there.
+        is_over: Is told the best height so far, and says whether to stop at the first gain.
     """
     bars = _bars(shapes, leads)
     if bars is None:
@@ -83,10 +83,11 @@ def interlock(
             layout, best, high = trial, trial.offset.tolist(), capacity
         else:
             low = capacity + grain
-        if is_over(high):
+        must_hurry = is_over(high)
+        if must_hurry and best is not offsets:
             break
         # The answer is usually near the floor, and a failure costs far more than a success.
-        capacity = (low + (high - low) // 4) // grain * grain
+        capacity = (low + (high - low) // (2 if must_hurry else 4)) // grain * grain
     return best
 
 
@@ -139,7 +140,9 @@ def _bars(shapes: Sequence[Shape], leads: Sequence[Lead]) -> _Bars | None:
 
     is_scratch = np.array([shape.is_scratch for shape in shapes])[owner]
     are_parts = (is_outline[elder] | is_outline[younger]) == 0
-    collide = (owner[elder] != owner[younger]) & (are_parts | is_scratch[elder] | is_scratch[younger])
+    collide = (owner[elder] != owner[younger]) & (
+        are_parts | is_scratch[elder] | is_scratch[younger]
+    )
     elder, younger = elder[collide], younger[collide]
     low, high = start[elder] - end[younger], end[elder] - start[younger]
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 _INVOCATIONS = 4
+_FEWER_INVOCATIONS = 2
 _GRAIN = 16
 _TIMEOUT_SECONDS = 300
 
@@ -35,17 +36,36 @@ def is_available() -> bool:
 
 def measure(data: bytes, arena_size: int, inputs: int, outputs: int) -> Measurement | None:
     """Run a model with so many inputs and outputs. Return None if the interpreter cannot."""
-    command = [sys.executable, "-P", __file__, *map(str, (arena_size, inputs, outputs))]
-    try:
-        done = subprocess.run(command, input=data, capture_output=True, timeout=_TIMEOUT_SECONDS)
-    except subprocess.TimeoutExpired:
-        return None
-    sizes = re.findall(rb"Arena allocation (?:head|tail) (\d+) bytes", done.stderr)
-    if done.returncode or len(sizes) != 2:
+    done = _in_a_child(data, arena_size, inputs, outputs, measures=True)
+    sizes = re.findall(rb"Arena allocation (?:head|tail) (\d+) bytes", done.stderr if done else b"")
+    if done is None or len(sizes) != 2:
         return None
     *_, arena, digest = done.stdout.decode().split()
     head, tail = map(int, sizes)
     return Measurement(head, tail, max(int(arena), head + tail), digest)
+
+
+def digest_of(data: bytes, arena_size: int, inputs: int, outputs: int) -> str | None:
+    """Return only the digest of a model's outputs, from fewer invocations."""
+    done = _in_a_child(data, arena_size, inputs, outputs, measures=False)
+    return done.stdout.decode().split()[-1] if done else None
+
+
+def _in_a_child(
+    data: bytes, arena_size: int, inputs: int, outputs: int, *, measures: bool
+) -> subprocess.CompletedProcess[bytes] | None:
+    arguments = map(str, (arena_size, inputs, outputs, int(measures)))
+    try:
+        return subprocess.run(
+            [sys.executable, "-P", __file__, *arguments],
+            input=data,
+            capture_output=True,
+            check=True,
+            timeout=_TIMEOUT_SECONDS,
+            start_new_session=True,  # A Ctrl-C that ends our search must not look like a crash.
+        )
+    except subprocess.SubprocessError:
+        return None
 
 
 def _smallest_arena(data: bytes, enough: int) -> int:
@@ -66,7 +86,7 @@ def _smallest_arena(data: bytes, enough: int) -> int:
     return enough
 
 
-def _run(arena_size: int, inputs: int, outputs: int) -> None:
+def _run(arena_size: int, inputs: int, outputs: int, measures: int) -> None:
     import resource
 
     from tflite_micro.python.tflite_micro import runtime
@@ -75,7 +95,7 @@ def _run(arena_size: int, inputs: int, outputs: int) -> None:
     data = sys.stdin.buffer.read()
     interpreter = runtime.Interpreter.from_bytes(data, arena_size=arena_size)
     rng, digest = np.random.default_rng(0), hashlib.sha256()
-    for _ in range(_INVOCATIONS):
+    for _ in range(_INVOCATIONS if measures else _FEWER_INVOCATIONS):
         for index in range(inputs):
             details = interpreter.get_input_details(index)
             dtype, shape = np.dtype(details["dtype"]), details["shape"]
@@ -86,8 +106,10 @@ def _run(arena_size: int, inputs: int, outputs: int) -> None:
         interpreter.invoke()
         for index in range(outputs):
             digest.update(interpreter.get_output(index).tobytes())
-    interpreter.print_allocations()
-    print(_smallest_arena(data, arena_size - arena_size % _GRAIN), digest.hexdigest())
+    if measures:
+        interpreter.print_allocations()
+        print(_smallest_arena(data, arena_size - arena_size % _GRAIN))
+    print(digest.hexdigest())
 
 
 if __name__ == "__main__":

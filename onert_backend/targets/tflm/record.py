@@ -13,10 +13,17 @@ _VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """The name of the target, and whether the plan keeps the inputs."""
+    """What `optimize` did to a model.
 
-    target: str
+    Attributes:
+        target: The name of the one that the plan was made for, if one was given.
+        keep_inputs: Whether the plan keeps the inputs.
+        extra_work: The share of arithmetic that tiling added. None if the model is not tiled.
+    """
+
+    target: str | None
     keep_inputs: bool = False
+    extra_work: float | None = None
 
 
 def read_record(graph: Graph) -> Record | None:
@@ -28,7 +35,7 @@ def read_record(graph: Graph) -> Record | None:
         version = fields.pop("version")
         if version == _VERSION:
             record = Record(**fields)
-            return replace(record, target=find_target(record.target).name)
+            return replace(record, target=record.target and find_target(record.target).name)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise InvalidInputError(f'The model\'s "{RECORD}" metadata is damaged.') from None
     raise InvalidInputError(

@@ -1,0 +1,135 @@
+"""Choosing between a model and its tiled forms, by planning those that promise most."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from onert_backend.fitting.job import Job
+from onert_backend.fitting.shrinking import allowed_sharing, obstacle_to_planning, shrunk
+from onert_backend.fitting.tile_costs import Estimator
+from onert_backend.fitting.tile_search import Route, StageSearch
+from onert_backend.fitting.verdict import Tiling
+from onert_backend.ir.compaction import compacted
+from onert_backend.ir.graph import Graph
+from onert_backend.planning.budget import Progress
+from onert_backend.rewrite.folding import folded
+from onert_backend.rewrite.layers import work_of
+from onert_backend.rewrite.stages import Stage, tiled
+from onert_backend.targets.tflm import Target, predict, with_offline_plan
+from onert_backend.targets.tflm.record import Record, read_record, with_record
+
+_MAX_PLANNED = 6  # routes, for each goal
+_SHARE_TO_EXPLORE = 0.6  # of the time and of the progress. The rest is for planning.
+
+
+class Form(NamedTuple):
+    """A model with its plan, the arena that it needs, and how it was tiled, if it was."""
+
+    graph: Graph
+    size: int
+    tiling: Tiling | None = None
+
+
+def best_form(graph: Graph, job: Job, target: Target) -> Form:
+    """Return the form with the least extra work that fits the capacity, or else the smallest."""
+    small = shrunk(graph, job, target)
+    untouched = Form(small, predict(small, target).size)
+    capacity = job.limits.capacity
+    room = 0 if capacity is None else capacity - job.limits.reserve
+    if not job.tile or untouched.size <= room or obstacle_to_tiling(graph, target):
+        return untouched
+    # Starting from the planned order, a second run searches the very same graph.
+    return _Chooser(untouched, job, target).best(room)
+
+
+def obstacle_to_tiling(graph: Graph, target: Target) -> str | None:
+    """Say why a model must keep its operators, if it must."""
+    arena, record = predict(graph, target), read_record(graph)
+    if record and record.extra_work is not None:
+        return "it is tiled already. For other limits, start from the original"
+    if "model_control_dependencies" in graph.metadata:
+        return "its metadata names operators by their positions"
+    return obstacle_to_planning(arena)
+
+
+class _Chooser:
+    def __init__(self, untouched: Form, job: Job, target: Target) -> None:
+        self._untouched = self._smallest = untouched
+        self._job, self._target = job, target
+        self._graph = compacted(folded(with_offline_plan(untouched.graph, None)))
+        self._work, self._tail = work_of(self._graph), predict(self._graph, target).tail
+        self._planned: dict[int, Form] = {}
+
+    def best(self, room: int) -> Form:
+        routes = self._routes(room)
+        shortfall = 0  # A route that just misses tells how far its like will miss.
+        by_work = sorted(routes, key=lambda route: (route.work, route.size))
+        for route in self._few(r for r in by_work if self._estimate(r) + shortfall <= room):
+            form = self._form(route)
+            if form.size <= room:
+                return form
+            shortfall = max(shortfall, (form.size - self._estimate(route)) // 2)
+
+        by_size = sorted(routes, key=lambda route: (route.size, route.work))
+        for route in self._few(r for r in by_size if self._estimate(r) < self._smallest.size):
+            self._form(route)
+        return self._smallest
+
+    def _routes(self, room: int) -> list[Route]:
+        job, left, started = self._job, self._job.deadline.left(), self._job.deadline.elapsed
+        sharing = allowed_sharing(job, self._target)
+        estimator = Estimator(self._graph, self._target, sharing, job.options)
+        search = StageSearch(self._graph, estimator, job.max_extra_work * self._work)
+        for done in search.explore():
+            spent = job.deadline.elapsed - started
+            is_late = left is not None and spent > _SHARE_TO_EXPLORE * left
+            if self._is_over(_SHARE_TO_EXPLORE * done) or is_late:
+                break
+        return search.routes(room - self._tail)
+
+    def _few(self, routes: Iterator[Route]) -> Iterator[Route]:
+        """Yield the first few routes. Once time is up, yield one only if none was planned."""
+        for number, route in enumerate(islice(routes, _MAX_PLANNED)):
+            done = _SHARE_TO_EXPLORE + (1 - _SHARE_TO_EXPLORE) * number / _MAX_PLANNED
+            if self._is_over(done) and self._planned:
+                return
+            yield route
+
+    def _is_over(self, done: float) -> bool:
+        return self._job.deadline.is_over(Progress(size=self._smallest.size, floor=0, used=done))
+
+    def _estimate(self, route: Route) -> int:
+        return route.size + self._tail
+
+    def _form(self, route: Route) -> Form:
+        if id(route) not in self._planned:
+            form = self._planned[id(route)] = self._plan(route)
+            if form.size < self._smallest.size:
+                self._smallest = form
+        return self._planned[id(route)]
+
+    def _plan(self, route: Route) -> Form:
+        untouched, target = self._untouched.graph, self._target
+        graph = compacted(tiled(self._graph, route.stages))
+        tiling = Tiling(
+            folded=len(untouched.subgraphs[0].operations)
+            - len(self._graph.subgraphs[0].operations),
+            stages=tuple(map(_described, route.stages)),
+            extra_work=max(0, work_of(graph) - self._work) / max(1, self._work),
+        )
+        # A kernel that is wrong for some shapes must not come to give other bits than it did.
+        arena = predict(graph, target)
+        is_sound = not arena.refusals and len(arena.flaws) == len(predict(untouched, target).flaws)
+        if not (is_sound and (tiling.folded or tiling.stages)):
+            return self._untouched
+        marked = with_record(graph, Record(target=None, extra_work=tiling.extra_work))
+        planned = shrunk(marked, self._job, target)
+        return Form(planned, predict(planned, target).size, tiling)
+
+
+def _described(stage: Stage) -> str:
+    """Say how a stage is cut. Its operators are numbered as in the file that was read."""
+    origins = (layer.operation.origin for layer in stage.layers)
+    first, *others = sorted(origin.position for origin in origins if origin)
+    operators = f"operators {first} to {others[-1]}" if others else f"operator {first}"
+    return f"{operators} in {stage.cut}"
