@@ -3,6 +3,7 @@
 The peak counts the bytes that are live at once, which a plan can at best reach.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -12,7 +13,8 @@ from onert_backend.ir.graph import Graph, Operation, Role
 from onert_backend.program.inference import Runtime
 from onert_backend.program.pipeline import ModelOptions
 from onert_backend.program.rules import Reuse
-from onert_backend.rewrite.layers import ROWS, Layer, work_per_value
+from onert_backend.program.work import multiply_accumulates
+from onert_backend.rewrite.layers import ROWS, Layer
 from onert_backend.rewrite.stages import operand_of, unwired
 from onert_backend.rewrite.steps import Numbers, Share, Step, Tile
 from onert_backend.targets.tflm import ALIGNMENT, Target, needs_of, needs_with
@@ -95,15 +97,12 @@ class Estimator:
         tensors = len(steps) + len(constants) - len(layers) - len(replaced)
         tail, work = tensors * self._target.records.tensor, 0
         for step, kernel in zip(steps, kernels, strict=True):
-            batch, rows, columns, channels = step.output.shape
             tail += kernel.tail
-            work += kernel.work_per_value * batch * rows * columns * channels
+            work += kernel.work_per_value * math.prod(step.output.shape)
         for layer in layers:
-            batch, rows, columns, channels = self._graph.operands[layer.output].shape
-            tail -= self._originals[layer.position].tail
-            work -= (
-                self._originals[layer.position].work_per_value * batch * rows * columns * channels
-            )
+            kernel, output = self._originals[layer.position], self._graph.operands[layer.output]
+            tail -= kernel.tail
+            work -= kernel.work_per_value * math.prod(output.shape)
         return Cost(self._peak(layers, steps, kernels), tail, max(work, 0))
 
     def _peak(self, layers: Sequence[Layer], steps: Sequence[Step], kernels: list[_Kernel]) -> int:
@@ -183,7 +182,10 @@ class Estimator:
             needs_of(graph, operation, self._target).tail,
             sum(map(aligned, access.scratch)),
         )
-        return _Kernel(tail, scratch, slack, work_per_value(graph, operation))
+        values = sum(math.prod(graph.operands[index].shape) for index in operation.outputs)
+        return _Kernel(
+            tail, scratch, slack, multiply_accumulates(graph, operation) // (values or 1)
+        )
 
     def _live_at(self, position: int, operation: Operation) -> int:
         kernel, new = self._originals[position], sum(map(self._size, operation.outputs))

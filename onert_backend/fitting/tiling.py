@@ -13,7 +13,7 @@ from onert_backend.ir.compaction import compacted
 from onert_backend.ir.graph import Graph
 from onert_backend.planning.budget import Progress
 from onert_backend.rewrite.folding import folded
-from onert_backend.rewrite.layers import work_of
+from onert_backend.rewrite.layers import total_work
 from onert_backend.rewrite.stages import Stage, tiled
 from onert_backend.targets.tflm import Target, predict, with_offline_plan
 from onert_backend.targets.tflm.record import Record, read_record, with_record
@@ -57,7 +57,7 @@ class _Chooser:
         self._untouched = self._smallest = untouched
         self._job, self._target = job, target
         self._graph = compacted(folded(with_offline_plan(untouched.graph, None)))
-        self._work, self._tail = work_of(self._graph), predict(self._graph, target).tail
+        self._work, self._tail = total_work(self._graph), predict(self._graph, target).tail
         self._planned: dict[int, Form] = {}
 
     def best(self, room: int) -> Form:
@@ -115,7 +115,7 @@ class _Chooser:
             folded=len(untouched.subgraphs[0].operations)
             - len(self._graph.subgraphs[0].operations),
             stages=tuple(map(_described, route.stages)),
-            extra_work=max(0, work_of(graph) - self._work) / max(1, self._work),
+            extra_work=max(0, total_work(graph) - self._work) / max(1, self._work),
         )
         # A kernel that is wrong for some shapes must not come to give other bits than it did.
         arena = predict(graph, target)

@@ -159,7 +159,7 @@ def _tiling(tiling: Tiling, change: Change) -> Iterator[Field]:
     yield Field("Extra work", f"{tiling.extra_work:.1%} more multiply-accumulates")
     growth = change.flash_after - change.flash_before
     yield Field("Flash", f"{format_bytes(change.flash_after)}, {growth:+,} on the original")
-    yield Field("New operators", ", ".join(change.new_operators) or "none")
+    yield Field("To register", ", ".join(change.new_operators) or "nothing new")
 
 
 def _verdict(fit: Fit) -> str:

@@ -53,7 +53,7 @@ class Lowering:
         """Whether some footprint is used a part at a time, as the source of a slice is."""
         return not all(footprint.is_whole for footprint in self.footprints)
 
-    def slid(self, offsets: list[int]) -> list[int]:
+    def slid(self, offsets: list[int], is_over: Callable[[int], bool]) -> list[int]:
         """Lower offsets by letting whole buffers overlap, which a Problem cannot say."""
         leads = [lead for lead in self._leads() if self.footprints[lead.input].is_whole]
         if not leads:
@@ -63,7 +63,7 @@ class Lowering:
             Part(lower, upper, 0, size)
             for lower, upper, size in zip(*(column.tolist() for column in columns), strict=True)
         ]
-        return slide(buffers, leads, offsets, self._alignment)
+        return slide(buffers, leads, offsets, self._alignment, is_over)
 
     def interlocked(self, offsets: list[int], is_over: Callable[[int], bool]) -> list[int]:
         """Lower offsets by reusing the parts of a buffer that die early, and by overlaps."""

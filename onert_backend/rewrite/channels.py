@@ -37,12 +37,12 @@ class Groups(NamedTuple):
 
 def _group(graph: Graph, sketch: Sketch, layers: Sequence[Layer], channels: range) -> Tile:
     source = layers[0].images[0]
-    tiles: dict[int | None, Input] = {source: sketch.whole(source)}
+    parts: dict[int | None, Input] = {source: sketch.whole(source)}
     for layer in layers:
-        shares = {index: Share(index, axis, channels) for index, axis in _weights(layer)}
-        inputs = tuple({**tiles, **shares}.get(index, index) for index in layer.operation.inputs)
+        parts |= {index: Share(index, axis, channels) for index, axis in _weights(layer)}
+        inputs = tuple(parts.get(index, index) for index in layer.operation.inputs)
         rows = range(graph.operands[layer.output].shape[ROWS])
-        tiles[layer.output] = tile = sketch.tile(layer.output, rows, len(channels))
+        parts[layer.output] = tile = sketch.tile(layer.output, rows, len(channels))
         sketch.steps.append(Step(layer.operation.type, inputs, tile, layer))
     return tile
 

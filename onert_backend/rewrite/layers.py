@@ -1,12 +1,12 @@
 """The operators that can be computed a part at a time, exactly. All others are left alone."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.graph import Graph, Operand, Operation, Role
+from onert_backend.program.work import multiply_accumulates
 from onert_backend.targets.tflm.window import Window, window_of
 
 ROWS, COLUMNS, CHANNELS = 1, 2, 3  # the axes of an image, after the batch
@@ -16,7 +16,6 @@ _ELEMENTWISE_NAMES = """
     RELU RELU6 LEAKY_RELU ELU HARD_SWISH LOGISTIC TANH ABS NEG SQUARE SQRT RSQRT EXP LOG
 """
 _ELEMENTWISE = frozenset(_ELEMENTWISE_NAMES.split())
-_MULTIPLYING = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
 class Margins(NamedTuple):
@@ -64,21 +63,10 @@ def layers_of(graph: Graph) -> list[Layer | None]:
     return [_layer(graph, position, operation) for position, operation in enumerate(operations)]
 
 
-def work_of(graph: Graph) -> int:
+def total_work(graph: Graph) -> int:
     """Return the multiply-accumulates of the main subgraph's convolutions and dense layers."""
-    return sum(
-        work_per_value(graph, operation) * math.prod(graph.operands[output].shape)
-        for operation in graph.subgraphs[0].operations
-        for output in operation.outputs
-    )
-
-
-def work_per_value(graph: Graph, operation: Operation) -> int:
-    """Return the multiply-accumulates that one value of an operation's output takes."""
-    if operation.custom or operation.type not in _MULTIPLYING or not operation.given_inputs[1:]:
-        return 0
-    weights = graph.operands[operation.given_inputs[1]].shape
-    return math.prod(weights[1:3] if operation.type == "DEPTHWISE_CONV_2D" else weights[1:])
+    operations = graph.subgraphs[0].operations
+    return sum(multiply_accumulates(graph, op) for op in operations if op.type != "BATCH_MATMUL")
 
 
 def _layer(graph: Graph, position: int, operation: Operation) -> Layer | None:

@@ -9,6 +9,7 @@ Importing this module loads Numba.
 """
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ def interlock(
     best, high = offsets, int((layout.size + offsets).max())
     low = capacity = _floor(shapes, leads)
     while high - low > high * _CLOSE_ENOUGH:
-        trial = _copy(layout)
+        trial = deepcopy(layout)
         effort = min(_EFFORT, _TRIES_PER_BUFFER * len(shapes) * len(bars.other))
         if _search(bars, trial, capacity, effort):
             layout, best, high = trial, trial.offset.tolist(), capacity
@@ -89,10 +90,6 @@ def interlock(
         # The answer is usually near the floor, and a failure costs far more than a success.
         capacity = (low + (high - low) // (2 if must_hurry else 4)) // grain * grain
     return best
-
-
-def _copy(layout: _Layout) -> _Layout:
-    return _Layout(*(array.copy() for array in layout))
 
 
 def _floor(shapes: Sequence[Shape], leads: Sequence[Lead]) -> int:

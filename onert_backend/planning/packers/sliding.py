@@ -5,7 +5,7 @@ back to the top. So buffers are placed in order of birth, each at an end of a ga
 go, which leaves most room to slide, or as low, which leaves most room to jump.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
@@ -43,14 +43,22 @@ _Live: TypeAlias = tuple[_Placed, ...]
 
 
 def slide(
-    buffers: Sequence[Part], leads: Iterable[Lead], offsets: list[int], grain: int
+    buffers: Sequence[Part],
+    leads: Iterable[Lead],
+    offsets: list[int],
+    grain: int,
+    is_over: Callable[[int], bool],
 ) -> list[int]:
-    """Return offsets no higher than these. Every size and distance is a multiple of `grain`."""
+    """Return offsets no higher than these. Every size and distance is a multiple of `grain`.
+
+    Args:
+        is_over: Is told the best height so far, and says whether to stop there.
+    """
     placer = _Placer(buffers, leads)
     best, low, high = offsets, max(placer.sizes, default=0), placer.height(offsets)
     if placer.floor() >= high:
         return best
-    while low < high:
+    while low < high and not is_over(high):
         capacity = (low + high) // 2 // grain * grain
         if found := placer.fit(capacity):
             best, high = found, placer.height(found)

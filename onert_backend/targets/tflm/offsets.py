@@ -103,7 +103,7 @@ def with_best_offsets(
 
 def _placed(graph: Graph, lowering: Lowering, deadline: Deadline) -> tuple[Graph, int]:
     """Return the graph in the program's order and with its offsets, and the head that they take."""
-    offsets = _with_kept_inputs_on_top(lowering, lowering.slid(_packed(lowering, deadline)))
+    offsets = _with_kept_inputs_on_top(lowering, _packed(lowering, deadline))
     # The runtime gives room even to a tensor that nothing uses. At 0, all those share it.
     by_operand: list[int | None] = [
         0 if operand.role is Role.ACTIVATION and operand.size else None
@@ -127,12 +127,10 @@ def _packed(lowering: Lowering, deadline: Deadline) -> list[int]:
     def is_over(height: int) -> bool:
         return deadline.is_over(Progress(size=height, floor=0, used=0))
 
-    if not lowering.has_parts:
-        return whole("auto")
-    offsets = lowering.interlocked(whole("greedy"), is_over)
-    if _height(lowering, offsets) <= lowering.peak:  # No plan of whole buffers is lower.
-        return offsets
-    return min(offsets, whole("auto"), key=lambda each: _height(lowering, each))
+    found = [lowering.interlocked(whole("greedy"), is_over)] if lowering.has_parts else []
+    if not found or _height(lowering, found[0]) > lowering.peak:  # Whole buffers may do better.
+        found.append(whole("auto"))
+    return lowering.slid(min(found, key=lambda offsets: _height(lowering, offsets)), is_over)
 
 
 def _height(lowering: Lowering, offsets: list[int]) -> int:
