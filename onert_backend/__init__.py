@@ -24,7 +24,8 @@ from onert_backend.ir.data_type import DataType, Layout
 from onert_backend.ir.graph import Graph, Operand, Operation, Role, Subgraph
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.operand import OperandInfo, Quantization
-from onert_backend.ir.optimizers import SGD, Adam, AdamStep
+from onert_backend.ir.optimizers import SGD, Adam, AdamW
+from onert_backend.ir.updates import AdamStep, UpdateStep
 from onert_backend.planning.budget import Budget, Progress
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
@@ -38,6 +39,7 @@ from onert_backend.tensors.memory import Buffer
 from onert_backend.tensors.registry import TensorRegistry, TensorRegistryTemplate
 from onert_backend.tensors.tensor import Arena, HostArena, Tensor
 from onert_backend.tensors.trainable import TensorTypes, TrainableTensor
+from onert_backend.tensors.update import Update, UpdateBatch
 from onert_backend.training.builder import TensorBuilder
 from onert_backend.training.checkpoint import load_checkpoint, save_checkpoint
 from onert_backend.training.tensor_manager import TensorManager
@@ -46,6 +48,7 @@ __all__ = [
     "SGD",
     "Adam",
     "AdamStep",
+    "AdamW",
     "Advice",
     "Arena",
     "Backend",
@@ -86,6 +89,9 @@ __all__ = [
     "TensorRegistryTemplate",
     "TensorTypes",
     "TrainableTensor",
+    "Update",
+    "UpdateBatch",
+    "UpdateStep",
     "fit",
     "get_backend",
     "hookimpl",

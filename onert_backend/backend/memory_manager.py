@@ -12,7 +12,7 @@ from onert_backend.errors import StateError
 from onert_backend.ir.data_type import Layout, LayoutLike
 from onert_backend.ir.kinds import Index
 from onert_backend.ir.operand import OperandInfo
-from onert_backend.ir.optimizers import variable_info
+from onert_backend.ir.updates import variable_info
 from onert_backend.planning.budget import Budget, Planner
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pools import split_at

@@ -1,8 +1,9 @@
 """How a tensor gets, keeps and loses its memory."""
 
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -25,6 +26,10 @@ class _Extent(NamedTuple):
     end: int = 0
 
 
+class _Watcher(Protocol):
+    def forget(self) -> None: ...
+
+
 class BoundTensor(ITensor):
     """The half of `Tensor` that deals with memory and not with values."""
 
@@ -33,6 +38,9 @@ class BoundTensor(ITensor):
 
     _own_memory: Callable[[int], Memory] | None = None
     """Gives a dynamic tensor with no `max_shape` a new arena, while its manager is allocated."""
+
+    _watchers: weakref.WeakSet[_Watcher] | None = None
+    """Those who keep something that holds only while the tensor stays where it is."""
 
     def __init__(self, info: OperandInfo, *, layout: LayoutLike = Layout.UNKNOWN) -> None:
         if not isinstance(info, OperandInfo):
@@ -81,6 +89,7 @@ class BoundTensor(ITensor):
         self._bind(Buffer(arena, offset, size))
         self._extent = _Extent(arena._space, address, address + needed)
         arena._tensors.add(self)
+        self._notify_watchers()
 
     def apply_shape(self, shape: Iterable[int]) -> None:
         """Give a dynamic tensor its shape. Its values are then undefined.
@@ -147,6 +156,16 @@ class BoundTensor(ITensor):
         self._bind(None)
         self._extent = _Extent()  # The space may be an object that holds the memory.
         self._why_unbound = reason
+        self._notify_watchers()
+
+    def _watch(self, watcher: _Watcher) -> None:
+        if self._watchers is None:
+            self._watchers = weakref.WeakSet()
+        self._watchers.add(watcher)
+
+    def _notify_watchers(self) -> None:
+        for watcher in self._watchers or ():
+            watcher.forget()
 
     def _stored_size(self, info: OperandInfo) -> int:
         """Return the bytes that this type of tensor needs to store `info`."""

@@ -10,7 +10,7 @@ from onert_backend._values import whole_number
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.data_type import DataType, Layout
 from onert_backend.ir.operand import OperandInfo, Quantization, Shape
-from onert_backend.ir.optimizers import AdamStep
+from onert_backend.ir.updates import AdamStep
 from onert_backend.tensors.memory import Buffer
 
 
@@ -105,12 +105,12 @@ class ITrainableTensor(ITensor):
     @property
     @abstractmethod
     def opt_vars(self) -> tuple[ITensor, ...]:
-        """The optimizer's variables: two for Adam, and none for SGD or a frozen weight."""
+        """The optimizer's variables, as its `variables` lists them. A frozen weight has none."""
 
     @abstractmethod
     def apply_sgd(self, gradient: ITensor, learning_rate: float) -> None:
-        """Take one step in place. `SGD.apply` calls this."""
+        """Take one step in place. `SGD.apply` calls this for a plain step."""
 
     @abstractmethod
     def apply_adam(self, gradient: ITensor, step: AdamStep) -> None:
-        """Take one step in place, updating the variables too. `Adam.apply` calls this."""
+        """Take one step in place, with the variables. `Adam.apply` calls this for a plain step."""

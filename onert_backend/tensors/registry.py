@@ -6,6 +6,8 @@ from typing import Any, Generic, TypeVar
 
 from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.ir.kinds import Index, TensorKind
+from onert_backend.ir.updates import Scheme, UpdateStep
+from onert_backend.tensors.batches import Batches
 from onert_backend.tensors.interface import ITensor, ITrainableTensor
 from onert_backend.tensors.tensor import Tensor
 from onert_backend.tensors.trainable import TrainableTensor
@@ -32,6 +34,9 @@ class TensorRegistryTemplate(Generic[NonConst, Trainable, BackProp, Gradient]):
 
     def __init__(self) -> None:
         self._tables: dict[str, dict[Index, Any]] = {kind: {} for kind in (*TensorKind, _MIGRANT)}
+        self._batches = Batches(
+            self._tables[TensorKind.TRAINABLE], self._tables[TensorKind.GRADIENT]
+        )
 
     def get_tensor(self, index: Index) -> ITensor | None:
         """Return an operand's value: its migrant, trainable or non-const tensor."""
@@ -112,6 +117,10 @@ class TensorRegistryTemplate(Generic[NonConst, Trainable, BackProp, Gradient]):
             raise InvalidInputError(f"A {kind} tensor is an {expected.__name__}, not {tensor!r}.")
         self._check_free(kind, index)
         self._tables[kind][index] = tensor
+        self._batches.forget()
+
+    def _apply_all(self, scheme: Scheme, step: UpdateStep, max_norm: float | None) -> float | None:
+        return self._batches.apply(scheme, step, max_norm)
 
 
 class TensorRegistry(TensorRegistryTemplate[Tensor, TrainableTensor, Tensor, Tensor]):

@@ -1,5 +1,7 @@
 """The template for a backend's trainable tensor type."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,18 +9,29 @@ import numpy as np
 from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.ir.data_type import Layout, LayoutLike
 from onert_backend.ir.operand import OperandInfo
-from onert_backend.ir.optimizers import AdamStep, variable_info
+from onert_backend.ir.updates import (
+    PLAIN_ADAM,
+    PLAIN_SGD,
+    AdamStep,
+    Scheme,
+    UpdateStep,
+    variable_info,
+)
 from onert_backend.tensors.interface import ITensor, ITrainableTensor
 from onert_backend.tensors.tensor import Tensor
+from onert_backend.tensors.update import Update, UpdateBatch, update_in_numpy
 from onert_backend.tensors.values import host_bytes
 
 
 class TrainableTensor(Tensor, ITrainableTensor):
-    """A weight that works in any arena. A backend overrides `_sgd` and `_adam` with kernels.
+    """A weight that works in any arena. A backend overrides `_update` and `_batch` with kernels.
 
     Args:
         trainable: False freezes it. A weight that is not floating-point is always frozen.
     """
+
+    opt_var_names: tuple[str, ...] | None = None
+    """What each variable is, if known. Another optimizer, or its checkpoint, is then refused."""
 
     def __init__(
         self, info: OperandInfo, *, layout: LayoutLike = Layout.UNKNOWN, trainable: bool = True
@@ -48,6 +61,7 @@ class TrainableTensor(Tensor, ITrainableTensor):
                 f"A variable of {self} is a {expected} tensor of the same shape, not {variable!r}."
             )
         self._opt_vars += (variable,)
+        self._notify_watchers()
 
     def fill_buffer(self, data: Any) -> None:
         """Set the raw bytes, from exactly `total_size` bytes or an array of this data type."""
@@ -65,54 +79,86 @@ class TrainableTensor(Tensor, ITrainableTensor):
             self._write(raw)
 
     def apply_sgd(self, gradient: ITensor, learning_rate: float) -> None:
-        local = self._local_gradient(gradient)
-        if self.total_size:
-            self._sgd(local, learning_rate)
+        self._apply(gradient, PLAIN_SGD, UpdateStep(learning_rate))
 
     def apply_adam(self, gradient: ITensor, step: AdamStep) -> None:
-        local = self._local_gradient(gradient)
-        if len(self._opt_vars) != 2:
-            raise StateError(
-                f"Adam needs 2 optimizer variables, and {self} has {len(self._opt_vars)}. "
-                "Give the builder optimizer=Adam()."
-            )
-        m, v = self._opt_vars
-        reaches = self.require_buffer().arena._reaches
-        on_one_backend = reaches(m.require_buffer().arena) and reaches(v.require_buffer().arena)
-        if not on_one_backend or self._overlaps(m) or self._overlaps(v) or m._overlaps(v):
-            raise StateError(f"{self} and its variables need separate memory on one backend.")
-        if local._overlaps(m) or local._overlaps(v):
-            local = self._staged(local, local.data_type)
+        self._apply(gradient, PLAIN_ADAM, UpdateStep.of_adam(step))
+
+    def _apply(self, gradient: ITensor, scheme: Scheme, step: UpdateStep) -> None:
+        """Take one step of any optimizer."""
+        update = self._checked_update(gradient, scheme)
         if self.total_size:
-            self._adam(local, m, v, step)
+            self._update(update, step)
+
+    def _checked_update(self, gradient: ITensor, scheme: Scheme) -> Update:
+        """Return the tensors of a step, with a copy of a gradient that a kernel could not use."""
+        self._check_not_frozen()
+        self._check_gradient(gradient, scheme)
+        local = self._local(gradient)
+        variables = self._checked_variables(scheme)
+        if any(map(local._overlaps, variables)):
+            local = self._staged(local, local.data_type)
+        if scheme.has_master(self.data_type):
+            return Update(self, local, variables[:-1], master=variables[-1])
+        return Update(self, local, variables)
 
     def _check_not_frozen(self) -> None:
         if self._frozen:
             raise StateError(f"{self} is frozen, so no optimizer applies to it.")
 
-    def _local_gradient(self, gradient: ITensor) -> Tensor:
-        self._check_not_frozen()
-        self._check_alike(gradient)
-        return self._local(gradient)
+    def _check_gradient(self, gradient: ITensor, scheme: Scheme) -> None:
+        is_narrowed = (
+            isinstance(gradient, ITensor)
+            and gradient.data_type is not self.data_type
+            and gradient.data_type == scheme.gradient_type_for(self.data_type)
+        )
+        if not is_narrowed or self._axes_from(gradient):
+            self._check_alike(gradient)
+
+    def _checked_variables(self, scheme: Scheme) -> tuple[Tensor, ...]:
+        names, variables = scheme.variable_names(self.data_type), self._opt_vars
+        if not names:
+            return ()
+        if len(variables) != len(names) or self.opt_var_names not in (None, names):
+            held = ", ".join(self.opt_var_names or ()) or len(variables)
+            raise StateError(
+                f"The optimizer needs {len(names)} optimizer variables ({', '.join(names)}), and "
+                f"{self} has {held}. Give the builder or the plan the same optimizer."
+            )
+        reaches = self.require_buffer().arena._reaches
+        on_one_backend = all(reaches(variable.require_buffer().arena) for variable in variables)
+        pairs = itertools.combinations((self, *variables), 2)
+        if not on_one_backend or any(a._overlaps(b) for a, b in pairs):
+            raise StateError(f"{self} and its variables need separate memory on one backend.")
+        return variables
+
+    def _update(self, update: Update, step: UpdateStep) -> None:
+        """Take a step for this weight."""
+        # `_sgd` and `_adam` know nothing of the other settings, so they get only the plain steps.
+        is_plain = (
+            step.scale == step.keep == 1
+            and update.master is None
+            and update.gradient.data_type is self.data_type
+        )
+        match update.moments:
+            case () if is_plain:
+                self._sgd(update.gradient, step.rate)
+            case (m, v) if is_plain:
+                self._adam(update.gradient, m, v, step.to_adam())
+            case _:
+                update_in_numpy(update, step)
+
+    def _batch(self, updates: Sequence[Update]) -> UpdateBatch:
+        """Prepare to update many weights at once, of which this is the first."""
+        return UpdateBatch(updates)
 
     def _sgd(self, gradient: Tensor, learning_rate: float) -> None:
-        """Take a step in float32, or in float64 for weights of that type."""
-        real = variable_info(self.info).data_type.numpy.type
-        with np.errstate(all="ignore"):
-            change = real(learning_rate) * gradient.read().astype(real)
-            self.write(self.read().astype(real) - change)
+        """Take a step of plain SGD, for a backend that leaves `_update` as it is."""
+        update_in_numpy(Update(self, gradient), UpdateStep(learning_rate))
 
     def _adam(self, gradient: Tensor, m: Tensor, v: Tensor, step: AdamStep) -> None:
-        """Take a step in the data type of the variables."""
-        real = m.data_type.numpy.type
-        beta1, rest1, beta2, rest2, rate, epsilon = map(real, step)
-        g = gradient.read().astype(real)
-        with np.errstate(all="ignore"):
-            mean = beta1 * m.read() + rest1 * g
-            square = beta2 * v.read() + rest2 * (g * g)
-            self.write(self.read().astype(real) - rate * mean / (np.sqrt(square) + epsilon))
-        m.write(mean)
-        v.write(square)
+        """Take a step of plain Adam, for a backend that leaves `_update` as it is."""
+        update_in_numpy(Update(self, gradient, (m, v)), UpdateStep.of_adam(step))
 
 
 class TensorTypes(NamedTuple):

@@ -1,5 +1,6 @@
 """The memory of all six kinds of tensor."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -50,9 +51,11 @@ class TensorManager:
         if not isinstance(backend, Backend):
             raise InvalidInputError(f"Expected a backend from get_backend, not {backend!r}.")
         if not isinstance(optimizer, Optimizer | None):
-            raise InvalidInputError(f"The optimizer is an Adam, an SGD or None, not {optimizer!r}.")
+            raise InvalidInputError(
+                f"The optimizer is an SGD, an Adam or an AdamW, not {optimizer!r}."
+            )
         self._registry = registry
-        self._variable_count = optimizer.variable_count if optimizer else 0
+        self._optimizer = optimizer
         self._debug = debug
         shared = backend.memory_manager(planner) if share else None
         self._managers = {kind: shared or backend.memory_manager(planner) for kind in TensorKind}
@@ -85,6 +88,8 @@ class TensorManager:
         """Make a tensor and enter it in the registry. A weight gets its optimizer variables."""
         kind = TensorKind(kind)
         self._registry._check_free(kind, index)
+        if kind is TensorKind.GRADIENT and self._optimizer and isinstance(info, OperandInfo):
+            info = replace(info, data_type=self._optimizer.gradient_type_for(info.data_type))
         tensor: Tensor
         if kind is TensorKind.TRAINABLE:
             tensor = self._build_weight(index, info, layout, trainable)
@@ -147,7 +152,10 @@ class TensorManager:
         manager, key = self._managers[TensorKind.TRAINABLE], _Key(TensorKind.TRAINABLE, index)
         weight = manager.build_trainable_tensor(key, info, layout=layout, trainable=trainable)
         manager.start_lifetime(key, persistent=True)
-        for variable in range(0 if weight.is_frozen else self._variable_count):
+        if weight.is_frozen or self._optimizer is None:
+            return weight
+        weight.opt_var_names = tuple(self._optimizer.variables(weight.data_type))
+        for variable in range(len(weight.opt_var_names)):
             key = key._replace(variable=variable)
             weight.append_opt_var(manager.build_variable(key, weight))
             manager.start_lifetime(key, persistent=True)
