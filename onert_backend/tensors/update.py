@@ -33,8 +33,8 @@ class Update(NamedTuple):
 class UpdateBatch:
     """Updates that one launch can do. A backend extends it with kernels.
 
-    The weights have one class and one data type, and so have the gradients one data type. All the
-    tensors are bound, not empty, apart and on one backend. The batch is dropped when one is rebound.
+    The weights have one class and one data type, and the gradients one data type. All the tensors
+    are bound, not empty, apart and on one backend. The batch is dropped when one is rebound.
     """
 
     def __init__(self, updates: Sequence[Update]) -> None:

@@ -14,23 +14,16 @@ from onert_backend.ir.operand import OperandInfo, Shape
 from onert_backend.ir.optimizers import SGD, Adam, Optimizer
 from onert_backend.planning.problem import Problem
 from onert_backend.tensors.registry import TensorRegistry
-from onert_backend.testing.support import SHAPES, assert_holds, guarded, random_values
+from onert_backend.testing.reference import trained
+from onert_backend.testing.support import SHAPES, TOLERANCES, assert_holds, guarded, random_values
 from onert_backend.training.builder import TensorBuilder
 from onert_backend.training.checkpoint import load_checkpoint, save_checkpoint
 
 _OPTIMIZERS = [SGD(learning_rate=0.5), Adam(learning_rate=0.5)]
-_TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
 
 def _trained(optimizer: Optimizer, w: NDArray[Any], gradients: list[NDArray[Any]]) -> NDArray[Any]:
-    """Apply the optimizer's formula in float64."""
-    w, m, v = w.astype(float), 0.0, 0.0
-    for t, gradient in enumerate(gradients, 1):
-        g = gradient.astype(float)
-        m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g**2
-        adam = np.sqrt(1 - 0.999**t) / (1 - 0.9**t) * m / (np.sqrt(v) + 1e-7)
-        w = w - optimizer.learning_rate * (adam if isinstance(optimizer, Adam) else g)
-    return w
+    return trained(optimizer, [w], [[gradient] for gradient in gradients])[0]
 
 
 def _one_weight(
@@ -55,7 +48,7 @@ class BuilderSuite:
         with pytest.raises(PlanError, match="collide"):
             replay(problem, [0, 64, 111, 0, 0], backend=backend)
 
-    @pytest.mark.parametrize("data_type", _TOLERANCES)
+    @pytest.mark.parametrize("data_type", TOLERANCES)
     @pytest.mark.parametrize("optimizer", _OPTIMIZERS, ids=["sgd", "adam"])
     def test_optimizer_follows_its_formula_within_its_tensors(
         self, backend: Backend, optimizer: Optimizer, data_type: str
@@ -76,7 +69,7 @@ class BuilderSuite:
                 for step, values in enumerate(gradients, 1):
                     gradient.write(values)
                     optimizer.apply(weights, gradient, step=step)
-                actual, tolerance = weights.read().astype(float), _TOLERANCES[data_type]
+                actual, tolerance = weights.read().astype(float), TOLERANCES[data_type]
                 expected = _trained(optimizer, start, gradients)
                 np.testing.assert_allclose(actual, expected, tolerance, tolerance)
 

@@ -16,6 +16,7 @@ from onert_backend.tensors.values import bytes_of
 
 PLAIN_TYPES = [data_type for data_type in DataType if not data_type.is_packed]
 SHAPES: list[Shape] = [(), (0,), (3, 0, 2), (1,), (7,), (3, 67), (1031,)]
+TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
 _GUARD_BYTE = 0xA5
 _GUARD_BYTES = 128
