@@ -12,17 +12,26 @@ SIZES = {"4 KiB": 4 << 10, "1 MiB": 1 << 20, "256 MiB": 256 << 20}
 
 # How many times faster than NumPy cpu-numba must be, at each size.
 TARGETS = {
-    "fill": (0.2, 0.9, 1.3),
-    "copy": (0, 0.9, 1.3),
-    "to float16": (0, 4, 4),
-    "to bfloat16": (0, 1.5, 1.5),
-    "NHWC to NCHW, 64 channels": (0, 1.3, 1.3),
-    "NCHW to NHWC, 64 channels": (0, 1.3, 1.3),
-    "NHWC to NCHW, 3 channels": (0, 1.3, 1.3),
-    "NCHW to NHWC, 3 channels": (0, 1.3, 1.3),
-    "accumulate": (0, 0, 0),
-    "SGD": (0, 0, 0),
-    "Adam": (0, 3, 3),
+    "fill": (0.5, 0.9, 1.3),
+    "copy": (0.5, 0.9, 1.3),
+    "to float16": (0.5, 4, 4),
+    "to bfloat16": (0.5, 1.5, 1.5),
+    "NHWC to NCHW, 64 channels": (0.5, 1.3, 1.3),
+    "NCHW to NHWC, 64 channels": (0.5, 1.3, 1.3),
+    "NHWC to NCHW, 3 channels": (0.5, 1.3, 1.3),
+    "NCHW to NHWC, 3 channels": (0.5, 1.3, 1.3),
+    "accumulate": (0.5, 0, 0),
+    "SGD": (0.5, 0, 0),
+    "momentum": (0.5, 1, 1),
+    "Adam": (0.5, 3, 3),
+    "AdamW": (0.5, 3, 3),
+}
+
+OPTIMIZERS = {
+    "SGD": ob.SGD(),
+    "momentum": ob.SGD(momentum=0.9),
+    "Adam": ob.Adam(),
+    "AdamW": ob.AdamW(),
 }
 
 
@@ -50,8 +59,9 @@ def optimizer_step(backend, name, count):
     (memory, w), (gradient, g), (mean, m), (square, v) = (pair(backend, count) for _ in range(4))
     weights, scratch = backend.tensor_types.trainable(memory.info), np.empty_like(w)
     weights.set_buffer(memory.buffer)
-    weights.append_opt_var(mean)
-    weights.append_opt_var(square)
+    optimizer = OPTIMIZERS[name]
+    for variable in (mean, square)[: optimizer.variable_count]:
+        weights.append_opt_var(variable)
 
     def numpy_sgd():
         np.subtract(w, np.multiply(g, 1e-2, out=scratch), out=w)
@@ -63,15 +73,23 @@ def optimizer_step(backend, name, count):
         np.divide(m, np.add(np.sqrt(v, out=scratch), 1e-7, out=scratch), out=scratch)
         np.subtract(w, np.multiply(scratch, 1e-3, out=scratch), out=w)
 
-    optimizer, peer = (ob.Adam(), numpy_adam) if name == "Adam" else (ob.SGD(), numpy_sgd)
-    return lambda: optimizer.apply(weights, gradient, step=9), peer
+    def numpy_momentum():
+        np.add(np.multiply(m, 0.9, out=m), g, out=m)
+        np.subtract(w, np.multiply(m, 1e-2, out=scratch), out=w)
+
+    def numpy_adamw():
+        np.multiply(w, 1 - 1e-5, out=w)
+        numpy_adam()
+
+    peers = {"SGD": numpy_sgd, "momentum": numpy_momentum, "Adam": numpy_adam, "AdamW": numpy_adamw}
+    return lambda: optimizer.apply(weights, gradient, step=9), peers[name]
 
 
 def contestants(backend, name, count):
     """Return our operation and NumPy's, on `count` float32 values."""
     if "channels" in name:
         return layout_change(backend, name, count)
-    if name in ("SGD", "Adam"):
+    if name in OPTIMIZERS:
         return optimizer_step(backend, name, count)
     data_type = {"to float16": np.float16, "to bfloat16": ml_dtypes.bfloat16}.get(name, np.float32)
     (s, a), (t, b) = pair(backend, count), pair(backend, count, data_type)

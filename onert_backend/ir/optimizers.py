@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from numbers import Real
@@ -227,9 +228,10 @@ def optimizer_from_json(stored: Any) -> Optimizer:
 
 
 def _setting(name: str, value: Any, *, below: float = math.inf) -> float:
-    if not (isinstance(value, Real) and 0 <= float(value) < below):
-        raise InvalidInputError(f"{name} must be a number in [0, {below}), not {value!r}.")
-    return float(value)
+    with suppress(OverflowError):  # An integer may be too large for a float.
+        if isinstance(value, Real) and 0 <= float(value) < below:
+            return float(value)
+    raise InvalidInputError(f"{name} must be a number in [0, {below}), not {value!r}.")
 
 
 def _trainable(weights: _Weights, method: str) -> _Weights:

@@ -1,6 +1,7 @@
 """The template for a backend's trainable tensor type."""
 
 import itertools
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,26 @@ from onert_backend.tensors.update import Update, UpdateBatch, update_in_numpy
 from onert_backend.tensors.values import host_bytes
 
 
+class _Checked:
+    """A gradient and variables that have passed the checks, which cost more than a small step.
+
+    It keeps neither the weight nor the gradient alive.
+    """
+
+    def __init__(self, update: Update, scheme: Scheme) -> None:
+        self.moments, self.master = update.moments, update.master
+        self._gradient = weakref.ref(update.gradient)
+        self._scheme: Scheme | None = scheme
+        for tensor in (update.weight, update.gradient, *update.variables):
+            tensor._watch(self)
+
+    def covers(self, gradient: object, scheme: Scheme) -> bool:
+        return scheme == self._scheme and gradient is not None and gradient is self._gradient()
+
+    def forget(self) -> None:
+        self._scheme = None
+
+
 class TrainableTensor(Tensor, ITrainableTensor):
     """A weight that works in any arena. A backend overrides `_update` and `_batch` with kernels.
 
@@ -41,6 +62,7 @@ class TrainableTensor(Tensor, ITrainableTensor):
             raise InvalidInputError("A trainable tensor cannot be dynamic.")
         self._frozen = not (trainable and info.data_type.is_float)
         self._opt_vars: tuple[Tensor, ...] = ()
+        self._last_checked: _Checked | None = None
 
     @property
     def opt_vars(self) -> tuple[Tensor, ...]:
@@ -84,10 +106,16 @@ class TrainableTensor(Tensor, ITrainableTensor):
     def apply_adam(self, gradient: ITensor, step: AdamStep) -> None:
         self._apply(gradient, PLAIN_ADAM, UpdateStep.of_adam(step))
 
-    def _apply(self, gradient: ITensor, scheme: Scheme, step: UpdateStep) -> None:
+    def _apply(self, gradient: Any, scheme: Scheme, step: UpdateStep) -> None:
         """Take one step of any optimizer."""
+        known = self._last_checked
+        if known and known.covers(gradient, scheme):
+            self._update(Update(self, gradient, known.moments, known.master), step)
+            return
         update = self._checked_update(gradient, scheme)
         if self.total_size:
+            if update.gradient is gradient:
+                self._last_checked = _Checked(update, scheme)
             self._update(update, step)
 
     def _checked_update(self, gradient: ITensor, scheme: Scheme) -> Update:

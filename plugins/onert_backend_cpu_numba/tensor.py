@@ -1,130 +1,134 @@
 """Tensors in host memory."""
 
-import math
-from functools import cache, cached_property
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import onert_backend as ob
+from onert_backend_cpu_numba.shortcuts import for_accumulate, for_copy, operations
+from onert_backend_cpu_numba.threads import SPLIT_FROM
+from onert_backend_cpu_numba.views import CONVERTIBLE, Views, matrix_of
 
 _SMALL_BYTES = 64 << 10  # Up to here NumPy's fill is done before a kernel could catch up.
-_COPY_BYTES = 4 << 20  # Up to here nothing beats NumPy's copy, which is one thread's memcpy.
-
-_HALF_MAX = 65504
-_HALVES_AS = {ob.DataType.FLOAT16: np.uint16, ob.DataType.BFLOAT16: np.int16}
-_CONVERTIBLE = frozenset((ob.DataType.FLOAT32, *_HALVES_AS))
 
 
-@cache
-def _operations() -> Any:
-    """Import the kernels, and so Numba, only when one is needed."""
-    from onert_backend_cpu_numba import operations
-
-    return operations
+def _views_of(tensor: ob.Tensor) -> Views:
+    return getattr(tensor, "_cpu_views", None) or _new_views(tensor)
 
 
-class _Views:
-    """A tensor's memory in each form that an operation wants, made once for each binding."""
-
-    def __init__(self, tensor: ob.Tensor) -> None:
-        self.values = values = tensor.numpy().ravel()
-        self.form = tensor.shape, tensor.data_type, tensor.quantization, tensor.layout
-        self.size = tensor.total_size
-        self.bits = values.view(f"u{values.itemsize}")
-        self.floats = values.view(_HALVES_AS.get(tensor.data_type, values.dtype))
-
-    @cached_property
-    def plain_numbers(self) -> tuple[tuple[type, ...], int, int]:
-        """The types and the range of the numbers that fit with no further check."""
-        if self.values.dtype.kind in "iu":
-            limits = np.iinfo(self.values.dtype)
-            return (int,), limits.min, limits.max
-        types = () if self.values.dtype.kind == "b" else (float, int)
-        return types, -_HALF_MAX, _HALF_MAX
-
-
-def _views_of(tensor: ob.Tensor) -> _Views:
-    return tensor._views if isinstance(tensor, CpuTensor) else _Views(tensor)
+def _new_views(tensor: ob.Tensor) -> Views:
+    views = Views(tensor)
+    if isinstance(tensor, CpuTensor):
+        tensor._cpu_views = views
+    return views
 
 
 class CpuTensor(ob.Tensor):
     """Runs Numba kernels on its memory.
 
-    `fill` and `copy_from` take the plainest cases first, since the general checks cost as much as
-    moving 100 KiB.
+    Once a tensor has been used, and so has its views, the public methods try a shortcut first.
+    They are written out in full, since each call of a helper would add a tenth to their time.
     """
 
+    _cpu_views: Views | None = None
+
     def fill(self, value: float) -> None:
-        views = self._views
-        types, low, high = views.plain_numbers
-        if type(value) not in types or not low <= value <= high:
+        ours = self._cpu_views
+        if not (ours and type(value) in ours.plain_types and ours.lowest <= value <= ours.highest):
             super().fill(value)
-        elif views.size <= _SMALL_BYTES:
-            views.values.fill(value)
+        elif ours.size <= _SMALL_BYTES:
+            ours.values.fill(value)
         else:
-            self._fill(np.array(value, views.values.dtype))
+            self._fill(np.array(value, ours.values.dtype))
 
     def copy_from(self, source: ob.ITensor) -> None:
-        if type(source) is CpuTensor:
-            ours, theirs = self._views, source._views
-            if ours.form == theirs.form and ours.size < _COPY_BYTES:
-                ours.bits[...] = theirs.bits  # NumPy allows for overlap.
-                return
-        super().copy_from(source)
+        ours, theirs = self._cpu_views, getattr(source, "_cpu_views", None)
+        if ours and theirs and ours.size < SPLIT_FROM:
+            are_apart = ours.end <= theirs.start or theirs.end <= ours.start
+            if are_apart and (shortcut := for_copy(ours.form, theirs.form)):
+                return shortcut(ours, theirs)
+        return super().copy_from(source)
 
-    @cached_property
-    def _views(self) -> _Views:
-        return _Views(self)
+    def accumulate(self, source: ob.ITensor) -> None:
+        ours, theirs = self._cpu_views, getattr(source, "_cpu_views", None)
+        if ours and theirs and ours.size < SPLIT_FROM:
+            are_apart = ours.end <= theirs.start or theirs.end <= ours.start
+            if are_apart and (shortcut := for_accumulate(ours.form, theirs.form)):
+                return shortcut(ours, theirs)
+        return super().accumulate(source)
 
     def _bind(self, buffer: ob.Buffer | None) -> None:
         super()._bind(buffer)
-        self.__dict__.pop("_views", None)
+        self._cpu_views = None
 
     def _check_arena(self, arena: ob.Arena) -> None:
         if not isinstance(arena, ob.HostArena):
             raise ob.InvalidInputError(f"{self} needs host memory, but this buffer is on a device.")
 
     def _fill(self, element: NDArray[Any]) -> None:
-        target = self._views.bits
+        target = _views_of(self).bits
         bits = element.view(target.dtype)[()]
         if target.nbytes <= _SMALL_BYTES:
             target.fill(bits)
         else:
-            _operations().fill(target, bits)
+            operations().fill(target, bits)
 
     def _copy(self, source: ob.Tensor) -> None:
-        if self.total_size < _COPY_BYTES:
-            self._views.bits[...] = _views_of(source).bits
+        if self.total_size < SPLIT_FROM:  # On one thread nothing beats NumPy's memcpy.
+            _views_of(self).bits[...] = _views_of(source).bits
         else:
-            _operations().copy(self._views.bits, _views_of(source).bits)
+            operations().copy(_views_of(self).bits, _views_of(source).bits)
 
     def _convert(self, source: ob.Tensor) -> None:
-        if {self.data_type, source.data_type} <= _CONVERTIBLE:
-            _operations().convert(self._views.floats, _views_of(source).floats)
+        if {self.data_type, source.data_type} <= CONVERTIBLE:
+            operations().convert(_views_of(self).numbers, _views_of(source).numbers)
         else:
             super()._convert(source)
 
     def _permute(self, source: ob.Tensor, axes: tuple[int, ...]) -> None:
-        # The axes that move to the front are the columns of each image's matrix.
-        rows, columns = math.prod(source.shape[1 : axes[1]]), math.prod(source.shape[axes[1] :])
-        _operations().transpose(self._views.bits, _views_of(source).bits, rows, columns)
+        rows, columns = matrix_of(source.shape, axes[1])
+        operations().transpose(_views_of(self).bits, _views_of(source).bits, rows, columns)
 
     def _accumulate(self, source: ob.Tensor) -> None:
         if self.data_type.is_float:
-            _operations().add_floats(self._views.floats, _views_of(source).floats)
+            operations().add_floats(_views_of(self).numbers, _views_of(source).numbers)
         else:
-            _operations().add_integers(self._views.bits, _views_of(source).bits)
+            operations().add_integers(_views_of(self).bits, _views_of(source).bits)
 
 
 class CpuTrainableTensor(CpuTensor, ob.TrainableTensor):
     """Takes each optimizer step in one pass."""
 
-    def _sgd(self, gradient: ob.Tensor, learning_rate: float) -> None:
-        real = np.float64 if self.data_type is ob.DataType.FLOAT64 else np.float32
-        _operations().sgd(self._views.floats, _views_of(gradient).floats, real(learning_rate))
+    def _update(self, update: ob.Update, step: ob.UpdateStep) -> None:
+        operations().update(_arrays_of(update), step)
 
-    def _adam(self, gradient: ob.Tensor, m: ob.Tensor, v: ob.Tensor, step: ob.AdamStep) -> None:
-        arrays = [_views_of(tensor).floats for tensor in (self, gradient, m, v)]
-        _operations().adam(*arrays, np.array(step, arrays[-1].dtype))
+    def _batch(self, updates: Sequence[ob.Update]) -> ob.UpdateBatch:
+        return CpuBatch(updates)
+
+
+class CpuBatch(ob.UpdateBatch):
+    """Updates all its weights in one kernel, which finds them in a table of addresses."""
+
+    def __init__(self, updates: Sequence[ob.Update]) -> None:
+        super().__init__(updates)
+        self._table = operations().UpdateTable([_arrays_of(update) for update in updates])
+
+    def squared_norm(self) -> float:
+        return float(self._table.squared_norm())
+
+    def apply(self, step: ob.UpdateStep) -> None:
+        self._table.update(step)
+
+
+def _arrays_of(update: ob.Update) -> tuple[NDArray[Any] | None, ...]:
+    """Return the weights, the gradient, two moments and the master copy: None for each absent."""
+    weight, gradient, moments, master = update
+    return (
+        _views_of(weight).numbers,
+        _views_of(gradient).numbers,
+        _views_of(moments[0]).numbers if moments else None,
+        _views_of(moments[1]).numbers if len(moments) == 2 else None,
+        None if master is None else _views_of(master).numbers,
+    )

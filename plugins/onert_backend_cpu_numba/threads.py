@@ -13,6 +13,7 @@ import psutil
 
 # Waking a thread takes about as long as one thread needs for this much.
 BYTES_PER_THREAD = 2 << 20
+SPLIT_FROM = 2 * BYTES_PER_THREAD
 
 _MAX_THREADS = 8  # Memory bandwidth runs out before cores do.
 

@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import signal
 import subprocess
 import sys
@@ -11,6 +13,7 @@ import onert_backend as ob
 from tests.support import ROOT
 
 SAMPLE = Path(__file__).parent / "samples" / "checkpoint_v1.safetensors"
+SAMPLE_2 = SAMPLE.with_name("checkpoint_v2.safetensors")
 INFOS = (
     ob.OperandInfo((2, 3), "float32", constant=True),
     ob.OperandInfo((), "bfloat16", constant=True),
@@ -19,11 +22,11 @@ INFOS = (
 )
 
 
-def model(infos=INFOS, optimizer=ob.Adam):
+def model(infos=INFOS, optimizer=ob.Adam, frozen=()):
     registry = ob.TensorRegistry()
     builder = ob.TensorBuilder(registry, ob.get_backend("cpu-numba"), optimizer=optimizer())
     for index, info in enumerate(infos):
-        builder.register_tensor_info(index, info)
+        builder.register_tensor_info(index, info, trainable=index not in frozen)
     builder.allocate()
     return registry
 
@@ -42,9 +45,9 @@ def assert_numbered(registry):
     assert all((t.read() == number).all() for number, t in enumerate(tensors(registry), 1))
 
 
-def assert_refused(path, registry, cause):
+def assert_refused(path, registry, cause, **options):
     with pytest.raises(ob.InvalidInputError, match=cause):
-        ob.load_checkpoint(registry, path)
+        ob.load_checkpoint(registry, path, **options)
     assert not any(tensor.read().any() for tensor in tensors(registry))
 
 
@@ -52,6 +55,64 @@ def test_version_1_opens_whole():
     registry = model()
     assert ob.load_checkpoint(registry, SAMPLE) == 12
     assert_numbered(registry)
+
+
+def test_version_2_opens_whole():
+    registry = model(optimizer=functools.partial(ob.AdamW, master_weights=True))
+    assert ob.load_checkpoint(registry, SAMPLE_2) == 34
+    assert_numbered(registry)
+
+
+def test_no_flipped_bit_loads_other_values_or_another_step(tmp_path):
+    path = tmp_path / "c"
+    ob.save_checkpoint(numbered(model(INFOS[:1], ob.SGD)), path, step=1234)
+    data, registry = path.read_bytes(), model(INFOS[:1], ob.SGD)
+    for position in range(len(data)):
+        damaged = bytearray(data)
+        damaged[position] ^= 1  # The lowest bit turns a digit into another.
+        path.write_bytes(damaged)
+        with contextlib.suppress(ob.InvalidInputError):
+            assert ob.load_checkpoint(registry, path) == 1234
+            assert_numbered(registry)
+
+
+def test_damaged_version_does_not_switch_the_checksum_off(write):
+    data = SAMPLE_2.read_bytes().replace(b'"version":"2"', b'"version":"1"')
+    assert_refused(write(data, "c"), model(), "checksum", weights_only=True)
+
+
+@pytest.mark.parametrize("optimizer", [ob.SGD, functools.partial(ob.SGD, momentum=0.9), ob.AdamW])
+def test_weights_alone_load_under_any_optimizer(optimizer):
+    registry = model(optimizer=optimizer)
+    assert ob.load_checkpoint(registry, SAMPLE, weights_only=True) == 12
+    weights = list(registry.trainable_tensors.values())
+    assert [np.unique(weight.read()).tolist() for weight in weights] == [[1], [4], [7], []]
+    assert not any(variable.read().any() for weight in weights for variable in weight.opt_vars)
+
+
+def test_unfrozen_layer_starts_afresh_while_the_others_resume(tmp_path):
+    ob.save_checkpoint(numbered(model(INFOS[:2], frozen=[0])), tmp_path / "c")
+    registry = model(INFOS[:2])
+    assert_refused(tmp_path / "c", registry, "weights_only=True")
+    ob.load_checkpoint(registry, tmp_path / "c", weights_only=True)
+    ob.load_checkpoint(registry, tmp_path / "c", indices=[1])
+    assert [tensor.read().max() for tensor in tensors(registry)] == [1, 0, 0, 2, 3, 4]
+
+
+def test_subset_loads_into_a_model_whose_other_weights_differ():
+    registry = model((INFOS[0], ob.OperandInfo((9,), "float32", constant=True)))
+    assert_refused(SAMPLE, registry, "give their indices", weights_only=True)
+    assert_refused(SAMPLE, registry, '"weight/1" has', indices=[0, 1])
+    assert_refused(SAMPLE, registry, "no weight with the index 3", indices=[0, 3])
+    assert_refused(SAMPLE, registry, "a list of", indices=0)
+    ob.load_checkpoint(registry, SAMPLE, indices=[0])
+    assert [tensor.read().max() for tensor in tensors(registry)] == [1, 2, 3, 0, 0, 0]
+
+
+def test_optimizer_with_as_many_variables_of_another_meaning_is_refused(tmp_path):
+    ob.save_checkpoint(numbered(model(INFOS[1:2])), tmp_path / "c")
+    other = functools.partial(ob.SGD, momentum=0.9, master_weights=True)
+    assert_refused(tmp_path / "c", model(INFOS[1:2], other), "momentum")
 
 
 def test_checkpoint_is_plain_safetensors(tmp_path):

@@ -1,3 +1,4 @@
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -5,8 +6,10 @@ import pytest
 
 import onert_backend as ob
 from onert_backend.testing import BackendSuite
+from onert_backend.testing.reference import norm_of
 from onert_backend.testing.support import assert_holds, guarded, random_values
 from tests.support import run_python
+from tests.training.test_optimizers import FirstReleaseBackend, built
 
 
 class TestConformance(BackendSuite):
@@ -76,3 +79,65 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
 atexit.register(lambda: (tensor.fill(3), print(tensor.numpy().min())))
 """
     assert run_python(code).split() == ["2", "3.0"]
+
+
+def outcome(operation, target, source):
+    try:
+        getattr(target, operation)(source)
+    except ob.InvalidInputError as error:
+        return str(error).replace("CpuTensor", "Tensor")
+    return target.read().tobytes()
+
+
+def test_shortcuts_do_and_refuse_just_what_the_general_way_does():
+    infos = [
+        *(
+            ob.OperandInfo(shape, data_type)
+            for shape in ((2, 2, 2, 2), (2, 3, 2, 4), (2, 4, 3, 2), (48,), (2, 0, 2, 2))
+            for data_type in ("float32", "float16", "int8", "bool", "int4")
+        ),
+        ob.OperandInfo((48,), "int8", quantization=ob.Quantization(0.5)),
+    ]
+    forms = list(itertools.product(infos, ob.Layout))
+
+    def made(tensor_type, form, seed):
+        tensor = tensor_type(form[0], layout=form[1])
+        tensor.set_buffer(bytearray(tensor.total_size))
+        tensor.fill(0)  # A shortcut is tried only on a tensor that has been used.
+        tensor.write(np.random.default_rng(seed).integers(0, 2, tensor.array_shape))
+        return tensor
+
+    types = ob.get_backend("cpu-numba").tensor_types.tensor, ob.Tensor
+    targets, sources = ([[made(t, form, seed) for t in types] for form in forms] for seed in (0, 1))
+    for (ours, plain), (source, plain_source) in itertools.product(targets, sources):
+        for operation in ("copy_from", "accumulate"):
+            assert outcome(operation, ours, source) == outcome(operation, plain, plain_source)
+
+
+@pytest.mark.parametrize("shift", [-4, 4])
+def test_used_tensors_that_overlap_take_no_shortcut(cpu, shift):
+    arena = cpu.allocate(1024)
+    target, source = (arena.tensor(offset, 100, "int32") for offset in (64, 64 + shift))
+    for tensor in (target, source):
+        tensor.fill(1)
+    target.accumulate(source)
+    assert_holds(target, np.full(100, 2, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "data_type"),
+    [(ob.AdamW(), "float32"), (ob.AdamW(master_weights=True), "bfloat16")],
+)
+def test_large_updates_in_threads_give_the_bits_of_numpy(cpu, optimizer, data_type):
+    start = [random_values((count,), data_type) for count in (3, (2 << 20) + 5, 65_537)]
+    ours, plain = (built(backend, optimizer, start) for backend in (cpu, FirstReleaseBackend()))
+    for registry in (ours, plain):
+        for index, gradient in registry.gradient_tensors.items():
+            gradient.write(start[index][::-1])
+        optimizer.apply(registry.trainable_tensors[1], registry.gradient_tensors[1], step=1)
+        norm = optimizer.apply_all(registry, step=2, max_norm=1e9, scale=0.25)
+        assert norm == pytest.approx(norm_of(start) / 4, rel=1e-12)
+    for index, weight in ours.trainable_tensors.items():
+        expected = plain.trainable_tensors[index]
+        for a, b in zip((weight, *weight.opt_vars), (expected, *expected.opt_vars), strict=True):
+            assert_holds(a, b.read())
