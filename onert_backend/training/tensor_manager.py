@@ -8,7 +8,7 @@ import numpy as np
 from onert_backend.backend.interface import Backend
 from onert_backend.backend.memory_manager import MemoryManager
 from onert_backend.errors import InvalidInputError, StateError
-from onert_backend.ir.data_type import Layout, LayoutLike
+from onert_backend.ir.data_type import DataType, Layout, LayoutLike
 from onert_backend.ir.kinds import Index, TensorKind
 from onert_backend.ir.operand import OperandInfo
 from onert_backend.ir.optimizers import Optimizer
@@ -89,7 +89,9 @@ class TensorManager:
         kind = TensorKind(kind)
         self._registry._check_free(kind, index)
         if kind is TensorKind.GRADIENT and self._optimizer and isinstance(info, OperandInfo):
-            info = replace(info, data_type=self._optimizer.gradient_type_for(info.data_type))
+            info = replace(
+                info, data_type=DataType(self._optimizer.gradient_type_for(info.data_type))
+            )
         tensor: Tensor
         if kind is TensorKind.TRAINABLE:
             tensor = self._build_weight(index, info, layout, trainable)
