@@ -87,6 +87,8 @@ def plan_model(
     optimizer: Optimizer | None = None,
     batch: int | None = None,
     train_last: int | None = None,
+    recompute: bool = False,
+    accumulate: int | None = None,
     alignment: int = MODEL_ALIGNMENT,
     planner: str | Planner = "auto",
     capacity: int | None = None,
@@ -105,6 +107,9 @@ def plan_model(
         optimizer: Plan for training with it.
         batch: In training with a `capacity`, the default is the largest that fits.
         train_last: Train only this many layers with weights, counted from the end.
+        recompute: Drop activations and compute them again for the backward pass: the least extra
+            work found that fits the capacity, or with none the smallest arena.
+        accumulate: Keep the gradients whole, average them over this many runs, and then update.
         alignment: What offsets and sizes are multiples of.
         planner, capacity, time_limit: As for `plan`.
 
@@ -120,6 +125,8 @@ def plan_model(
         optimizer=optimizer,
         batch=batch,
         train_last=train_last,
+        recompute=recompute,
+        accumulate=accumulate,
         alignment=alignment,
     )
     job = Job(limits=Limits.of(capacity), options=options, planner=planner, deadline=deadline)
@@ -142,6 +149,8 @@ def fit(
     optimizer: Optimizer | None = None,
     batch: int | None = None,
     train_last: int | None = None,
+    recompute: bool = False,
+    accumulate: int | None = None,
     alignment: int | None = None,
     planner: str | Planner = "auto",
     time_limit: float | None = None,
@@ -168,6 +177,8 @@ def fit(
         optimizer=optimizer,
         batch=batch,
         train_last=train_last,
+        recompute=recompute,
+        accumulate=accumulate,
     )
     job = Job(
         limits=Limits.of(capacity, reserve, pools),

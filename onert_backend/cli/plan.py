@@ -13,12 +13,22 @@ from onert_backend.cli.progress import SearchWatcher
 from onert_backend.cli.summary import conclude
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.plans import save_plan
-from onert_backend.ir.optimizers import SGD, Adam
+from onert_backend.ir.optimizers import SGD, Adam, AdamW, Optimizer
 
 
 class OptimizerName(enum.StrEnum):
     ADAM = "adam"
+    ADAMW = "adamw"
     SGD = "sgd"
+    MOMENTUM = "momentum"
+
+
+_OPTIMIZERS: dict[OptimizerName, Optimizer] = {
+    OptimizerName.ADAM: Adam(),
+    OptimizerName.ADAMW: AdamW(),
+    OptimizerName.SGD: SGD(),
+    OptimizerName.MOMENTUM: SGD(momentum=0.9),
+}
 
 
 def plan(
@@ -70,12 +80,21 @@ def plan(
     train_last: Annotated[
         int | None, option("Training", "Train only the last N layers.", metavar="N", min=1)
     ] = None,
+    recompute: Annotated[
+        bool,
+        option("Training", "Compute activations again, in place of keeping them.", "--recompute"),
+    ] = False,
+    accumulate: Annotated[
+        int | None, option("Training", "Average the gradients of N runs.", metavar="N", min=1)
+    ] = None,
 ) -> None:
     """Plan an arena for a trace or a model, and verify the plan."""
     check_output(output, source, (".json",) if pool or in_place or reorder else (".csv", ".json"))
     check_output(html, source, (".html", ".htm"))
-    if (optimizer or train_last) and not train:
-        raise InvalidInputError("--optimizer and --train-last are for training. Add --train.")
+    if (optimizer or train_last or recompute or accumulate) and not train:
+        raise InvalidInputError(
+            "--optimizer, --train-last, --recompute and --accumulate are for training. Add --train."
+        )
     pools = [None if text.lower() == "unlimited" else parse_size(text) for text in pool or ()]
     first = pools[0] if pools else capacity
     if reserve and reserve > (first or 0) and not target:
@@ -95,9 +114,11 @@ def plan(
             reorder=reorder,
             keep_inputs=keep_inputs,
             external_io=external_io,
-            optimizer=(SGD() if optimizer is OptimizerName.SGD else Adam()) if train else None,
+            optimizer=_OPTIMIZERS[optimizer or OptimizerName.ADAM] if train else None,
             batch=batch,
             train_last=train_last,
+            recompute=recompute,
+            accumulate=accumulate,
             alignment=alignment,
             planner=planner,
             time_limit=time_limit,

@@ -16,6 +16,7 @@ from onert_backend.program.model_plan import AnyPlan, ModelPlan
 from onert_backend.program.pipeline import lower
 
 _MAX_BATCH = 2**24
+_PACKING_TRIES = 4
 _NEEDS_TARGET = "A microcontroller needs more than this. For its whole arena, give --target."
 
 
@@ -53,12 +54,21 @@ def place_model(graph: Graph, job: Job, state: int = 0) -> ModelPlan:
         raise InvalidInputError(f"Expected a Graph, not {graph!r}. For a file, use load_model.")
     if _seeks_batch(job):
         return _largest_batch(graph, job, state, _MAX_BATCH)
-    lowering = lower(graph, job.options, job.deadline)
-    try:
-        return lowering.placed(job.place(lowering.problem, state))
-    except CapacityError as error:
-        error.best = lowering.placed(error.best)
-        raise
+    room = job.limits.room(state)
+    for tries_left in reversed(range(_PACKING_TRIES)):
+        lowering = lower(graph, job.options, job.deadline, room=room)
+        try:
+            return lowering.placed(job.place(lowering.problem, state))
+        except CapacityError as error:
+            miss = error
+        # If the peak was low enough and only the packing was not, recompute a little more.
+        if not (job.options.recompute and room and lowering.peak <= room):
+            break
+        lost = max(miss.best.size - lowering.peak, room // 50)
+        room = max(0, lowering.peak - lost) if tries_left > 1 else 0
+    miss.best = lowering.placed(miss.best)
+    miss.proven &= not job.options.recompute
+    raise miss
 
 
 def _seeks_batch(job: Job) -> bool:
@@ -114,6 +124,9 @@ def _model_levers(job: Job) -> Iterator[Lever]:
         yield DROP_INPUTS
     if options.optimizer is None:
         return
+    if not options.recompute:
+        price = "some activations are computed twice"
+        yield Lever("--recompute", price, lambda job: job.with_options(recompute=True))
     if options.optimizer.variable_count:
         yield Lever(
             "--optimizer sgd",

@@ -42,6 +42,11 @@ class Limits:
         """Whether there is anything to fit."""
         return bool(self.pools) or self.capacity is not None
 
+    def room(self, state: int) -> int | None:
+        """Return what all the memories together have left for the arena, if there is a limit."""
+        rooms = self.rooms(state) or [0]
+        return None if None in rooms else sum(filter(None, rooms))
+
     def rooms(self, state: int) -> list[int | None] | None:
         """Return what each memory has left for the arena, or None if the rest already overflows.
 

@@ -80,6 +80,10 @@ def describe(plan: AnyPlan) -> Iterator[Field]:
         yield Field("Constants", f"{format_bytes(plan.constant_size)}, outside the arena")
     if plan.batch is not None:
         yield Field("Batch", str(plan.batch))
+    if replays := sum(step.phase == "recompute" for step in plan.steps):
+        yield Field(
+            "Recomputed", f"{replays:,} operators, for {plan.extra_work:.1%} more arithmetic"
+        )
 
 
 def facts(fit: Fit) -> dict[str, object]:
@@ -98,6 +102,8 @@ def facts(fit: Fit) -> dict[str, object]:
         told |= {"reserve": limits.reserve, "fits": fit.fits, "proven": fit.proven}
     if plan.steps:
         told |= {name: getattr(plan, name) for name in ("batch", "state_size", "constant_size")}
+    if fit.options.optimizer is not None:
+        told["extra_work"] = plan.extra_work
     if plan.steps or limits.is_set or fit.sought_advice:
         told |= {"total": fit.size, "parts": fit.parts, "notes": fit.notes}
         told["advice"] = [asdict(each) for each in fit.advice]

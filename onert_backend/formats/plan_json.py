@@ -10,6 +10,7 @@ import numpy as np
 from onert_backend._files import StrPath, replacing
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.kinds import TensorKind
+from onert_backend.ir.optimizers import optimizer_from_json, optimizer_to_json
 from onert_backend.planning.plan import Bounds, Plan, bounded_plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
@@ -17,17 +18,27 @@ from onert_backend.program.model_plan import AnyPlan, ModelPlan, PlacedTensor
 from onert_backend.program.steps import Step
 
 FORMAT = "onert-backend-plan"
-VERSIONS = (1, 2)  # Version 2 adds these fields to a step, and is written only if one is needed.
-_TARGET_FIELDS = ("scratch", "lead", "view_start")
+VERSIONS = (1, 2)
+
+# Version 2 adds these to a model and its steps. Those not in use are left out, and a plan that uses
+# none is written as version 1.
+_LATER_FIELDS: dict[str, object] = {
+    "optimizer": None,
+    "accumulate": None,
+    "extra_work": 0,
+    "scratch": (),
+    "lead": None,
+    "view_start": None,
+}
 
 
 def write_plan_json(plan: AnyPlan, path: StrPath, *, extra: dict[str, Any] | None = None) -> None:
     """Write a plan with its problem, and any fields of a host's, whole or not at all."""
-    problem, steps = plan.problem, [_step_fields(step) for step in plan.steps]
-    is_for_a_target = any(name in step for step in steps for name in _TARGET_FIELDS)
+    problem, model = plan.problem, _model_fields(plan) if plan.steps else {}
+    is_later = any(_LATER_FIELDS.keys() & fields for fields in (model, *model.get("steps", ())))
     document = {
         "format": FORMAT,
-        "version": 2 if is_for_a_target else 1,
+        "version": 2 if is_later else 1,
         "planner": plan.planner,
         "size": plan.size,
         "lower_bound": plan.lower_bound,
@@ -46,9 +57,8 @@ def write_plan_json(plan: AnyPlan, path: StrPath, *, extra: dict[str, Any] | Non
     }
     if plan.is_pooled:
         document |= {"capacities": plan.capacities, "pools": plan.pools.tolist()}
-    if steps:
-        names = (field.name for field in dataclasses.fields(ModelPlan) if field.name != "plan")
-        document["model"] = {name: getattr(plan, name) for name in names} | {"steps": steps}
+    if model:
+        document["model"] = model
     fields = (
         f" {json.dumps(key)}: {json.dumps(value, default=vars)}" for key, value in document.items()
     )
@@ -56,9 +66,19 @@ def write_plan_json(plan: AnyPlan, path: StrPath, *, extra: dict[str, Any] | Non
         draft.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")
 
 
-def _step_fields(step: Step) -> dict[str, Any]:
-    unused = [name for name in _TARGET_FIELDS if getattr(step, name) in (None, ())]
-    return {name: value for name, value in vars(step).items() if name not in unused}
+def _model_fields(plan: AnyPlan) -> dict[str, Any]:
+    fields = _in_use(plan)
+    fields["steps"] = [_in_use(step) for step in plan.steps]
+    del fields["plan"]
+    if "optimizer" in fields:
+        fields["optimizer"] = optimizer_to_json(fields["optimizer"])
+    return fields
+
+
+def _in_use(record: Any) -> dict[str, Any]:
+    fields = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    unused = {name for name, default in _LATER_FIELDS.items() if fields.get(name) == default}
+    return {name: value for name, value in fields.items() if name not in unused}
 
 
 def parse_plan_json(data: bytes, path: StrPath) -> AnyPlan:
@@ -102,6 +122,8 @@ def _model_plan(plan: Plan | PooledPlan, stored: dict[str, Any]) -> ModelPlan:
         "tensors": tuple(PlacedTensor(**fields) for fields in tensors),
         "steps": tuple(Step(**with_tuples(fields)) for fields in stored["steps"]),
     }
+    if "optimizer" in stored:
+        nested["optimizer"] = optimizer_from_json(stored["optimizer"])
     return ModelPlan(plan=plan, **with_tuples(stored) | nested)
 
 

@@ -27,6 +27,7 @@ class BarePlan:
     batch: int | None = None
     state_size = 0
     constant_size = 0
+    extra_work = 0.0
     is_plain = True
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -10,6 +10,7 @@ from onert_backend._values import Int64Array, whole_number
 from onert_backend.errors import PlanError
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.operand import Shape
+from onert_backend.ir.optimizers import Optimizer
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
@@ -24,8 +25,9 @@ class PlacedTensor:
 
     Attributes:
         operand: Its position in the Graph, or that of the operand that it is a derivative for.
-        part: "m" or "v" for an optimizer variable, "expected" for a label, "operation.input" for
-            a disposable tensor, a number for scratch, and otherwise empty.
+        part: An optimizer variable's name, "expected" for a label, "operation.input" for
+            a disposable tensor, "remade 1" and so on for a recomputed one, a number for scratch,
+            and otherwise empty.
         buffer: The position in the plan's problem of the buffer that it starts in. Views and
             in-place outputs share one.
     """
@@ -52,6 +54,9 @@ class ModelPlan:
         state_size: The bytes of state that persists between runs, outside the arena.
         constant_size: The bytes of constants outside the arena.
         notes: What was assumed or not counted, as sentences.
+        optimizer: The one that it trains with. None for inference, and in a plan of version 1.
+        accumulate: If not None, the gradients stay whole, and are averaged over this many runs.
+        extra_work: The share that recomputing adds to the arithmetic of a whole step.
 
     Raises:
         PlanError: If a step would not find the values meant for it.
@@ -65,10 +70,15 @@ class ModelPlan:
     state_size: int
     constant_size: int
     notes: tuple[str, ...]
+    optimizer: Optimizer | None = field(default=None, compare=False)
+    accumulate: int | None = None
+    extra_work: float = 0
 
     def __post_init__(self) -> None:
         whole_number(self.state_size, "state_size")
         whole_number(self.constant_size, "constant_size")
+        if self.accumulate is not None:
+            whole_number(self.accumulate, "accumulate", minimum=1)
         self._check_order()
         self._check_buffers()
         # End to end, the pools make one space of addresses.
@@ -150,7 +160,8 @@ class ModelPlan:
         """Whether it holds for the file's own order, with each tensor in a buffer of its own."""
         buffers = sorted(tensor.buffer for tensor in self.tensors)
         is_one_to_one = buffers == list(range(len(self.problem)))
-        return is_one_to_one and list(self.order) == sorted(self.order)
+        is_recomputed = any(step.phase == "recompute" for step in self.steps)
+        return is_one_to_one and not is_recomputed and list(self.order) == sorted(self.order)
 
     def __repr__(self) -> str:
         return f"<ModelPlan of {len(self.tensors):,} tensors in {self.size:,} bytes>"
@@ -229,4 +240,7 @@ def view_of(program: Program, plan: Plan | PooledPlan, places: Mapping[Value, Pl
         state_size=program.state_size,
         constant_size=program.constant_size,
         notes=program.notes,
+        optimizer=program.optimizer,
+        accumulate=program.accumulate,
+        extra_work=program.extra_work,
     )

@@ -33,22 +33,35 @@ class ModelOptions:
     optimizer: Optimizer | None = None
     batch: int | None = None
     train_last: int | None = None
+    recompute: bool = False
+    accumulate: int | None = None
     alignment: int = MODEL_ALIGNMENT
 
     def __post_init__(self) -> None:
-        for name in ("batch", "train_last", "alignment"):
+        for name in ("batch", "train_last", "accumulate", "alignment"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(getattr(self, name), name, minimum=1))
         if not isinstance(self.optimizer, Optimizer | None):
-            raise InvalidInputError(f"The optimizer is an Adam or an SGD, not {self.optimizer!r}.")
-        if self.train_last is not None and self.optimizer is None:
-            raise InvalidInputError("train_last is for training, so it needs an optimizer.")
+            raise InvalidInputError(
+                f"The optimizer is an Adam, AdamW or SGD, not {self.optimizer!r}."
+            )
+        for name in ("train_last", "recompute", "accumulate"):
+            if getattr(self, name) and self.optimizer is None:
+                raise InvalidInputError(f"{name} is for training, so it needs an optimizer.")
 
 
 def lower(
-    graph: Graph, options: ModelOptions, deadline: Deadline, runtime: Runtime = ANY_RUNTIME
+    graph: Graph,
+    options: ModelOptions,
+    deadline: Deadline,
+    runtime: Runtime = ANY_RUNTIME,
+    *,
+    room: int | None = None,
 ) -> Lowering:
-    """Schedule a graph, run the passes that the options ask for, and return its buffers."""
+    """Schedule a graph, run the passes that the options ask for, and return its buffers.
+
+    Recomputing stops at a peak of `room` bytes. By default it goes as low as it can.
+    """
     graph = with_batch(graph, options.batch)
     forward = inference(
         graph, runtime, keep_inputs=options.keep_inputs, external_io=options.external_io
@@ -62,14 +75,21 @@ def lower(
         moved = reorder(forward, deadline, in_place=options.in_place, alignment=options.alignment)
         orders += [] if moved is forward else [moved]
     # The search sees only the forward pass, so its order must prove itself on the whole program.
-    programs = [_finished(each, graph, options) for each in orders]
+    programs = [_finished(each, graph, options, deadline, room) for each in orders]
     if not runtime.is_known:
         programs = [replace(each, notes=(*each.notes, _uncounted(graph))) for each in programs]
     lowerings = [Lowering(program, options.alignment) for program in programs]
-    return min(lowerings, key=lambda lowering: lowering.peak) if orders[1:] else lowerings[0]
+    enough = room if options.recompute and room else 0
+
+    def rank(lowering: Lowering) -> tuple[int, float]:
+        return max(lowering.peak, enough), lowering.program.extra_work
+
+    return min(lowerings, key=rank) if orders[1:] else lowerings[0]
 
 
-def _finished(program: Program, graph: Graph, options: ModelOptions) -> Program:
+def _finished(
+    program: Program, graph: Graph, options: ModelOptions, deadline: Deadline, room: int | None
+) -> Program:
     if options.optimizer is not None:
         program = training(
             program,
@@ -77,6 +97,13 @@ def _finished(program: Program, graph: Graph, options: ModelOptions) -> Program:
             options.optimizer,
             train_last=options.train_last,
             keep_inputs=options.keep_inputs,
+            accumulate=options.accumulate,
+        )
+    if options.recompute:
+        from onert_backend.program.passes.recompute import recompute  # This loads Numba.
+
+        program = recompute(
+            program, graph, room, deadline, in_place=options.in_place, alignment=options.alignment
         )
     program = scratch(program, joined_at=options.alignment)
     if options.in_place:

@@ -14,6 +14,7 @@ from typing import NamedTuple, Self, TypeAlias
 from onert_backend.ir.graph import Operand, Operation
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.operand import Shape
+from onert_backend.ir.optimizers import Optimizer
 from onert_backend.program.rules import Reuse
 
 
@@ -84,6 +85,7 @@ class Phase(enum.StrEnum):
     FORWARD = "forward"
     BODY = "body"
     LOSS = "loss"
+    RECOMPUTE = "recompute"
     BACKWARD = "backward"
     ACCUMULATE = "accumulate"
     UPDATE = "update"
@@ -174,6 +176,7 @@ class Program:
         order: The positions of all the main subgraph's operations, those that never run included.
         aliases: In the order of their values' births.
         state_size, constant_size: The bytes that the run needs outside the arena.
+        optimizer, accumulate, extra_work: For training, as on `ModelPlan`.
         notes: What was assumed or not counted, as sentences.
     """
 
@@ -184,6 +187,9 @@ class Program:
     batch: int | None = None
     state_size: int = 0
     constant_size: int = 0
+    optimizer: Optimizer | None = None
+    accumulate: int | None = None
+    extra_work: float = 0
     notes: tuple[str, ...] = ()
 
     @cached_property

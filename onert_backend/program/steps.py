@@ -19,10 +19,12 @@ class Step:
     `reads` and `writes` are positions in `ModelPlan.tensors`. None stands for a tensor that is
     absent, not needed or not in the arena. By phase, they are:
 
-    - "start": nothing; the inputs and, for training, then the labels and then the weights.
+    - "start": nothing; the inputs and, for training, then the labels and then the weights, each
+      with its optimizer variables. Last come the gradients, if they are accumulated over runs.
     - "forward": the operation's inputs; its outputs.
     - "body": a step inside a subgraph. The two lists say only what must be live.
     - "loss": the outputs, and then their labels; the outputs' derivatives.
+    - "recompute": as "forward". It runs an operation again, and writes new tensors.
     - "backward": the inputs, the outputs, and the outputs' derivatives; a derivative for each
       input. The step may overwrite the outputs' derivatives.
     - "accumulate": a disposable tensor; the derivative that it is added to.
@@ -85,7 +87,7 @@ def instruction_of(step: Step, values: Sequence[Value]) -> Instruction:
         phase=phase,
         label=step.label,
         position=step.operation,
-        access=_access(step) if phase in (Phase.FORWARD, Phase.BODY) else Access(),
+        access=_access(step) if phase in (Phase.FORWARD, Phase.BODY, Phase.RECOMPUTE) else Access(),
         inputs=inputs,
         saved=rest[: len(rest) // 2] if is_backward else (),
         derivatives=rest[len(rest) // 2 :] if is_backward else (),

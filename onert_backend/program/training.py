@@ -9,10 +9,8 @@ from onert_backend.ir.graph import Graph, Operand, Operation, Role
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.optimizers import Optimizer
 from onert_backend.program.inference import is_folded
-from onert_backend.program.program import Instruction, Phase, Program, Slots, Value
+from onert_backend.program.program import Instruction, Phase, Program, Slots, Value, present
 from onert_backend.program.rules import Keeps, has_rule, rule_for
-
-_VARIABLE_NAMES = ("m", "v")
 
 
 def training(
@@ -22,6 +20,7 @@ def training(
     *,
     train_last: int | None = None,
     keep_inputs: bool = False,
+    accumulate: int | None = None,
 ) -> Program:
     """Extend the program of a graph's inference to one step of training."""
     main, weights = graph.subgraphs[0], _weights(graph, train_last)
@@ -30,10 +29,16 @@ def training(
     forward = [instruction for instruction in forward if instruction.position is not None]
     running = {i.position: i.operation for i in forward if i.phase is Phase.FORWARD and i.operation}
 
-    trainer = _Trainer(graph, program, weights, optimizer, running)
+    trainer = _Trainer(
+        graph, program, weights, optimizer, running, keeps_gradients=bool(accumulate)
+    )
     loss = trainer.loss()
     backward = [step for position in reversed(running) for step in trainer.backward(position)]
     held = tuple(value for weight in weights for value in trainer.held(weight))
+    if accumulate:  # Every gradient must be whole before the first update, to be clipped.
+        updates = [step for step in backward if step.phase is Phase.UPDATE]
+        backward = [step for step in backward if step.phase is not Phase.UPDATE] + updates
+        held += tuple(present(*(update.inputs for update in updates)))
     kept = trainer.values(main.inputs) if keep_inputs else ()
     return replace(
         program,
@@ -45,6 +50,8 @@ def training(
             Instruction(phase=Phase.END, label="end", inputs=kept + held),
         ),
         constant_size=program.constant_size - sum(graph.operands[i].size for i in weights),
+        optimizer=optimizer,
+        accumulate=accumulate,
         notes=(*program.notes, *_unknown_rules(backward)),
     )
 
@@ -99,9 +106,11 @@ class _Trainer:
         weights: list[int],
         optimizer: Optimizer,
         running: dict[int | None, Operation],
+        keeps_gradients: bool,
     ) -> None:
-        self._graph, self._running = graph, running
-        self._held = {index: self._with_variables(index, optimizer) for index in weights}
+        self._graph, self._running, self._keeps_gradients = graph, running, keeps_gradients
+        self._optimizer = optimizer
+        self._held = {index: self._with_variables(index) for index in weights}
         self._values: dict[int | None, Value] = {value.operand: value for value in program.uses}
         self._values |= {index: held[0] for index, held in self._held.items()}
         self._derivatives: dict[int, Value] = {}  # only those that are written by now
@@ -164,8 +173,9 @@ class _Trainer:
         for place, index in targets.items():
             if index not in self._derivatives:
                 outputs[place] = self._new_derivative(index)
-                continue
-            # A later reader has begun this derivative, so this one's term is added to it.
+                if not (self._keeps_gradients and index in self._held):
+                    continue
+            # A later reader or an earlier run has begun this derivative, so a term is added to it.
             outputs[place] = term = self._new(index, TensorKind.DISPOSABLE, f"{position}.{place}")
             sums.append(
                 Instruction(
@@ -195,11 +205,13 @@ class _Trainer:
             is_factor = Keeps.FACTORS in keeps and place < 2 and 1 - place in targets
             yield index if Keeps.INPUTS in keeps or is_factor or steers else None
 
-    def _with_variables(self, weight: int, optimizer: Optimizer) -> tuple[Value, ...]:
-        variable = _as_variable(self._graph.operands[weight])
-        names = _VARIABLE_NAMES[: optimizer.variable_count]
-        variables = (Value.of(variable, weight, TensorKind.TRAINABLE, name) for name in names)
-        return self._new(weight, TensorKind.TRAINABLE), *variables
+    def _with_variables(self, index: int) -> tuple[Value, ...]:
+        weight = self._graph.operands[index]
+        variables = (
+            Value.of(_as_type(weight, data_type), index, TensorKind.TRAINABLE, name)
+            for name, data_type in self._optimizer.variables(weight.data_type).items()
+        )
+        return self._new(index, TensorKind.TRAINABLE), *variables
 
     def _new_derivative(self, index: int) -> Value:
         kind = TensorKind.GRADIENT if index in self._held else TensorKind.BACK_PROP
@@ -207,7 +219,10 @@ class _Trainer:
         return self._derivatives[index]
 
     def _new(self, index: int, kind: TensorKind, part: str = "") -> Value:
-        return Value.of(self._graph.operands[index], index, kind, part)
+        operand = self._graph.operands[index]
+        if kind in (TensorKind.GRADIENT, TensorKind.DISPOSABLE) and index in self._held:
+            operand = _as_type(operand, self._optimizer.gradient_type_for(operand.data_type))
+        return Value.of(operand, index, kind, part)
 
 
 def _outputs_read(operation: Operation) -> Iterator[int | None]:
@@ -217,8 +232,6 @@ def _outputs_read(operation: Operation) -> Iterator[int | None]:
         yield index if is_kept else None
 
 
-def _as_variable(weight: Operand) -> Operand:
-    """Describe an optimizer variable, which is at least float32."""
-    if weight.data_type == "float64":
-        return weight
-    return replace(weight, data_type="float32", size=4 * math.prod(weight.shape))
+def _as_type(weight: Operand, data_type: str) -> Operand:
+    is_same = data_type == weight.data_type
+    return weight if is_same else weight.resized(weight.shape, data_type=data_type)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from onert_backend.errors import PlanError
-from onert_backend.program.program import Instruction, Program, Value, present
+from onert_backend.program.program import Instruction, Phase, Program, Value, present
 from onert_backend.program.rules import Reuse
 
 
@@ -59,6 +59,7 @@ class _Machine:
     def __init__(self, addresses: Mapping[Value, int]) -> None:
         self._addresses, self._memory = addresses, _Memory()
         self._meant: dict[Value, _Write] = {}  # A view is meant to find its source's write.
+        self._updated: set[Value] = set()
 
     def run(self, instruction: Instruction) -> None:
         reads = self._reads(instruction)
@@ -67,6 +68,11 @@ class _Machine:
         # A loop lists what it carries as written again, to say that it must last until then.
         carried = [value for value in outputs if value in self._meant]
         self._expect([*reads, *map(self._whole, carried + updates)], instruction)
+
+        self._updated.update(updates)
+        if instruction.phase is Phase.RECOMPUTE:
+            for value in self._updated.intersection(present(instruction.inputs)):
+                raise PlanError(f'{instruction} is run again after "{value.name}" has changed.')
 
         # Only the result may touch what is read. So all else is written first, and spoils nothing.
         result = None if instruction.result in self._meant else instruction.result

@@ -130,3 +130,9 @@ def test_damaged_model_is_refused(write, changes):
     document["model"] |= changes
     with pytest.raises(ob.OnertBackendError):
         ob.load_plan(write(json.dumps(document), "plan.json"))
+
+
+@pytest.mark.parametrize("name", ["training_v2.json", "target_v2.json"])
+def test_sample_of_version_2_opens_whole(tmp_path, name):
+    ob.save_plan(ob.load_plan(SAMPLES / name), tmp_path / name)
+    assert json.loads((tmp_path / name).read_text()) == json.loads((SAMPLES / name).read_text())

@@ -86,7 +86,7 @@ def assert_runs_intact(plan):
         reads = [k for k in step.reads if k is not None]
         for k in reads:
             assert (bytes_of(k) == holds[k]).all(), f"{plan.tensors[k].name} was overwritten"
-        is_forward = step.phase == "forward"
+        is_forward = step.phase in ("forward", "recompute")
         for k in (k for k in step.writes if k is not None):
             assert k not in holds or (bytes_of(k) == holds[k]).all()
             is_reshape = is_forward and step.label == "RESHAPE"
