@@ -8,6 +8,8 @@ from onert_backend.backend.catalog import get_backend, list_backends
 from onert_backend.backend.hooks import hookimpl
 from onert_backend.backend.interface import Backend
 from onert_backend.backend.memory_manager import MemoryManager
+from onert_backend.binding.host import Operator
+from onert_backend.binding.model import BoundModel, bind
 from onert_backend.errors import (
     BackendUnavailableError,
     CapacityError,
@@ -53,6 +55,7 @@ __all__ = [
     "Arena",
     "Backend",
     "BackendUnavailableError",
+    "BoundModel",
     "Budget",
     "Buffer",
     "CapacityError",
@@ -70,6 +73,7 @@ __all__ = [
     "Operand",
     "OperandInfo",
     "Operation",
+    "Operator",
     "PlacedTensor",
     "Plan",
     "PlanError",
@@ -92,6 +96,7 @@ __all__ = [
     "Update",
     "UpdateBatch",
     "UpdateStep",
+    "bind",
     "fit",
     "get_backend",
     "hookimpl",

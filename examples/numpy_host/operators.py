@@ -1,4 +1,4 @@
-"""The arithmetic. An operator knows its options and shapes, and holds no values.
+"""TFLite's operators, and a loss. A kernel knows its options and shapes, and holds no values.
 
 `forward(y, *inputs)` fills y. `backward(y, dy, inputs, derivatives)` fills each derivative that is
 not None. Whatever the plan does not keep for a step is None, so reading it fails at once.
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+import onert_backend as ob
 from examples.numpy_host.windows import taps
 
 Shape = tuple[int, ...]
@@ -23,11 +24,30 @@ _LEAST_PROBABILITY = 1e-20
 _PIXELS = (0, 1, 2)
 
 
-class Operator:
+class Kernel:
     """Wraps a subclass's `_forward` and `_backward` in the fused activation."""
 
     def __init__(self, options: Mapping[str, Any], inputs: Sequence[Shape], output: Shape) -> None:
-        self._ceiling = CEILINGS[options.get("activation", "NONE")]
+        activation = options.get("activation", "NONE")
+        if activation not in CEILINGS:
+            raise ob.InvalidInputError(f"This host lacks a fused {activation}. Add it to CEILINGS.")
+        self._ceiling = CEILINGS[activation]
+
+    @classmethod
+    def operator(cls) -> ob.Operator:
+        """Return the two functions that `model.run` calls, which name what they want."""
+
+        def forward(inputs, outputs, options, input_shapes):
+            [y] = outputs
+            if any(array.dtype != np.float32 for array in (y, inputs[0])):
+                raise ob.InvalidInputError("This host needs the model's float32 version.")
+            cls(options, input_shapes, y.shape).forward(y, *inputs)
+
+        def backward(inputs, outputs, output_derivatives, input_derivatives, options, input_shapes):
+            [y], [dy] = outputs, output_derivatives
+            cls(options, input_shapes, dy.shape).backward(y, dy, inputs, input_derivatives)
+
+        return ob.Operator(forward=forward, backward=backward)
 
     def forward(self, y, *inputs):
         self._forward(y, *inputs)
@@ -40,7 +60,7 @@ class Operator:
         self._backward(y, dy, inputs, *derivatives)
 
 
-class Conv(Operator):
+class Conv(Kernel):
     """The weights are (outputs, rows, columns, inputs)."""
 
     def __init__(self, options, inputs, output):
@@ -89,7 +109,7 @@ class DepthwiseConv(Conv):
         return self._apply(x, dy).sum(axis=_PIXELS)
 
 
-class FullyConnected(Operator):
+class FullyConnected(Kernel):
     """The weights are (outputs, inputs). All other axes count as the batch."""
 
     def _forward(self, y, x, w, bias=None):
@@ -107,7 +127,7 @@ class FullyConnected(Operator):
         _sum_into(dbias, dy)
 
 
-class AveragePool(Operator):
+class AveragePool(Kernel):
     """Padding does not count towards a mean."""
 
     def __init__(self, options, inputs, output):
@@ -133,7 +153,7 @@ class AveragePool(Operator):
         return counts
 
 
-class Add(Operator):
+class Add(Kernel):
     def _forward(self, y, a, b):
         np.add(a, b, out=y)
 
@@ -142,7 +162,7 @@ class Add(Operator):
         _sum_into(db, dy)
 
 
-class Reshape(Operator):
+class Reshape(Kernel):
     """The shape in the file is for the file's batch, so the planned one is used."""
 
     def _forward(self, y, x, shape=None):
@@ -152,7 +172,7 @@ class Reshape(Operator):
         dx[...] = dy.reshape(dx.shape)
 
 
-class Softmax(Operator):
+class Softmax(Kernel):
     def __init__(self, options, inputs, output):
         super().__init__(options, inputs, output)
         self._beta = options["beta"]
@@ -166,7 +186,7 @@ class Softmax(Operator):
         dx *= self._beta * y
 
 
-OPERATORS = {
+TFLITE_KERNELS = {
     "ADD": Add,
     "AVERAGE_POOL_2D": AveragePool,
     "CONV_2D": Conv,
@@ -177,15 +197,16 @@ OPERATORS = {
 }
 
 
-def cross_entropy(derivative, probabilities, labels) -> float:
+def cross_entropy(outputs, labels, derivatives) -> float:
     """Return onert's loss, and fill its derivative for the probabilities.
 
     The shortcut (p - y) / batch, which skips softmax's backward step, differs once that saturates.
     """
-    floored, batch = np.maximum(probabilities, _LEAST_PROBABILITY), len(labels)
-    np.divide(labels, floored, out=derivative)
+    [probabilities], [expected], [derivative] = outputs, labels, derivatives
+    floored, batch = np.maximum(probabilities, _LEAST_PROBABILITY), len(expected)
+    np.divide(expected, floored, out=derivative)
     derivative /= -batch
-    return float(-(labels * np.log(floored)).sum() / batch)
+    return float(-(expected * np.log(floored)).sum() / batch)
 
 
 def _clear(*arrays):

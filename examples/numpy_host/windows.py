@@ -26,8 +26,11 @@ def taps(
 
     Each tap stops at the edge of the image, so that nobody needs a padded copy of it.
     """
-    rows = _along(window[0], source[1], target[1], options["stride_h"], options.get("dilation_h"))
-    cols = _along(window[1], source[2], target[2], options["stride_w"], options.get("dilation_w"))
+    top, left = options.get("pads", (None, None))[:2]
+    down = options["stride_h"], options.get("dilation_h", 1), top
+    across = options["stride_w"], options.get("dilation_w", 1), left
+    rows = _along(window[0], source[1], target[1], *down)
+    cols = _along(window[1], source[2], target[2], *across)
     batch = slice(None)
     return [
         Tap(row, column, (batch, from_rows, from_cols), (batch, to_rows, to_cols))
@@ -36,12 +39,11 @@ def taps(
 
 
 def _along(
-    window: int, source: int, target: int, stride: int, dilation: int | None
+    window: int, source: int, target: int, stride: int, dilation: int, padding: int | None
 ) -> Iterator[tuple[int, slice, slice]]:
-    dilation = dilation or 1
-    # The sizes imply the padding. TFLite puts the odd pixel of it at the far end.
-    reach = (target - 1) * stride + (window - 1) * dilation + 1
-    padding = max(reach - source, 0) // 2
+    if padding is None:  # The sizes imply it. TFLite puts the odd pixel of it at the far end.
+        reach = (target - 1) * stride + (window - 1) * dilation + 1
+        padding = max(reach - source, 0) // 2
     for cell in range(window):
         shift = cell * dilation - padding
         if inside := [k for k in range(target) if 0 <= k * stride + shift < source]:

@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -82,7 +83,9 @@ def load_model(
     try:
         with Path(path).open("rb") as file:
             check_identifier(file.read(8), format_name)
-        return with_derived_constants(FORMATS[format_name].read(Path(path), sizes, batch))
+        source = StoredFile(Path(path))
+        graph = FORMATS[format_name].read(Path(path), sizes, batch)
+        return with_derived_constants(replace(graph, source=source))
     except OSError as error:
         raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from error
     except InvalidInputError as error:

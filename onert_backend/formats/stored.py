@@ -1,8 +1,8 @@
 """Fetching a weight's bytes when they are asked for, long after the model was read."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -50,6 +50,16 @@ def read_beside(model: StoredFile | None, name: str, start: int, size: int) -> b
     if not path.is_file():
         raise InvalidInputError(f"{model.path} keeps weights in {path}, which is missing.")
     return StoredFile(path).read(start, size)
+
+
+def check_apart(target: Path, sources: Iterable[Path]) -> None:
+    """Refuse to write to a path that is one of a model's own files, under any name."""
+    for source in sources:
+        with suppress(OSError):  # A file that is not there cannot be harmed.
+            if source.exists() and target.samefile(source):
+                raise InvalidInputError(
+                    f"{target} is a file of the model that was loaded. Save to another path."
+                )
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int]:

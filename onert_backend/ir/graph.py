@@ -2,8 +2,10 @@
 
 import enum
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +43,15 @@ class Origin(NamedTuple):
 
     subgraph: int
     position: int  # among that subgraph's tensors or operators; in ONNX, initializers or nodes
+
+
+class Source(Protocol):
+    """The file that a model was read from."""
+
+    path: Path
+
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        """Open it, or raise InvalidInputError if it has changed since."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +148,7 @@ class Operation:
         options: For TFLite and circle, every field of its options, by the schema's name. The
             exceptions are "activation", "dilation_h", "dilation_w", "filter_h" and "filter_w".
             "padding" and "activation" are words, such as "SAME"; other enumerations are numbers.
+            For ONNX, the attributes that the file gives: numbers, text, and tuples of them.
         custom_options: What the file hands to a custom operator, whose name is `type`.
         intermediates: Operands that only carry the quantization of its inner results.
     """
@@ -194,6 +206,7 @@ class Graph:
         notes: What the reader assumed, as sentences for the user.
         format: "tflite", "circle" or "onnx". None if it was not read from a file.
         metadata: A TFLite or circle file's entries. Of several with one name, the last counts.
+        source: The file that `load_model` read.
 
     Raises:
         InvalidInputError: If it is inconsistent, or past the limits.
@@ -204,6 +217,7 @@ class Graph:
     notes: tuple[str, ...] = ()
     format: str | None = None
     metadata: Mapping[str, bytes] = field(default_factory=dict, compare=False)
+    source: Source | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         check_graph_size(len(self.operands), sum(len(sub.operations) for sub in self.subgraphs))

@@ -17,6 +17,7 @@ from onert_backend.tensors.interface import ITensor, ITrainableTensor
 from onert_backend.tensors.registry import TensorRegistryTemplate
 from onert_backend.tensors.tensor import HostArena, Tensor
 from onert_backend.tensors.values import bytes_of
+from onert_backend.training.counting import CountingRegistry
 
 FORMAT = "onert-backend-checkpoint"
 VERSION = "2"
@@ -37,8 +38,13 @@ class _Header(NamedTuple):
     checksums: dict[str, Any]
 
 
-def save_checkpoint(registry: _Registry, path: StrPath, *, step: int = 0) -> None:
-    """Write every weight, frozen or not, with its variables. The file is whole or unchanged."""
+def save_checkpoint(registry: _Registry, path: StrPath, *, step: int | None = None) -> None:
+    """Write every weight, frozen or not, with its variables. The file is whole or unchanged.
+
+    The step is by default a bound model's own, and otherwise 0.
+    """
+    if step is None:
+        step = registry.step if isinstance(registry, CountingRegistry) else 0
     step = whole_number(step, "The step")
     tensors = _named_tensors(registry.trainable_tensors)
     arrays = {name: _values(tensor) for name, tensor in tensors.items()}
@@ -65,7 +71,7 @@ def load_checkpoint(
     weights_only: bool = False,
     indices: Iterable[Index] | None = None,
 ) -> int:
-    """Set every weight and variable, and return the step.
+    """Set every weight and variable, and return the step. A bound model takes it with them.
 
     Args:
         weights_only: Leave the optimizer's variables as they are, so that the file may come from
@@ -93,6 +99,8 @@ def load_checkpoint(
         raise InvalidInputError(f"Cannot read {path}: {error}") from None
     except safetensors.SafetensorError as error:
         raise InvalidInputError(f"{path} is truncated, or not a checkpoint: {error}") from None
+    if isinstance(registry, CountingRegistry) and not weights_only:
+        registry.step = header.step
     return header.step
 
 

@@ -17,9 +17,10 @@ from onert_backend.planning.plan import Plan
 from onert_backend.tensors.registry import TensorRegistry
 from onert_backend.tensors.tensor import Tensor
 from onert_backend.tensors.trainable import TrainableTensor
+from onert_backend.tensors.values import bytes_of
 
 
-class _Key(NamedTuple):
+class TensorKey(NamedTuple):
     """What a memory manager knows a tensor by, so that several kinds can share one."""
 
     kind: TensorKind
@@ -35,7 +36,7 @@ class TensorManager:
     """Builds, claims, releases and allocates tensors by kind and index.
 
     It owns one memory manager for each kind or, with `share`, one for all. The arguments are
-    those of `TensorBuilder`.
+    those of `TensorBuilder`, and `memory`: a manager for all the kinds, in place of the backend's.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class TensorManager:
         optimizer: Optimizer | None = None,
         share: bool = False,
         debug: bool = False,
+        memory: MemoryManager | None = None,
     ) -> None:
         if not isinstance(backend, Backend):
             raise InvalidInputError(f"Expected a backend from get_backend, not {backend!r}.")
@@ -57,7 +59,7 @@ class TensorManager:
         self._registry = registry
         self._optimizer = optimizer
         self._debug = debug
-        shared = backend.memory_manager(planner) if share else None
+        shared = memory or (backend.memory_manager(planner) if share else None)
         self._managers = {kind: shared or backend.memory_manager(planner) for kind in TensorKind}
         self._tensors: dict[TensorKind, dict[Index, Tensor]] = {kind: {} for kind in TensorKind}
         self._allocated: set[TensorKind] = set()
@@ -96,7 +98,7 @@ class TensorManager:
         if kind is TensorKind.TRAINABLE:
             tensor = self._build_weight(index, info, layout, trainable)
         else:
-            tensor = self._managers[kind].build_tensor(_Key(kind, index), info, layout=layout)
+            tensor = self._managers[kind].build_tensor(TensorKey(kind, index), info, layout=layout)
         self._registry._set(kind, index, tensor)
         self._tensors[kind][index] = tensor
 
@@ -104,7 +106,7 @@ class TensorManager:
         """Begin a tensor's lifetime. A weight lives always, so this leaves it as it is."""
         self._require(kind, index)
         if kind != TensorKind.TRAINABLE:
-            self._managers[kind].start_lifetime(_Key(kind, index))
+            self._managers[kind].start_lifetime(TensorKey(kind, index))
 
     def release(self, kind: TensorKind, index: Index) -> None:
         """End a tensor's lifetime. In debug mode, once it is allocated, poison it instead."""
@@ -112,9 +114,9 @@ class TensorManager:
         if kind == TensorKind.TRAINABLE:
             return
         if self._debug and manager.is_allocated:
-            _poison(tensor)
+            poison(tensor)
         else:
-            manager.finish_lifetime(_Key(kind, index))
+            manager.finish_lifetime(TensorKey(kind, index))
 
     def allocate(self, *kinds: TensorKind) -> None:
         """Allocate the arenas of these kinds and bind their tensors: all of them, or none."""
@@ -132,7 +134,7 @@ class TensorManager:
         for kind, manager in self._managers.items():
             if self._debug and manager in pending and kind is not TensorKind.TRAINABLE:
                 for tensor in self._tensors[kind].values():
-                    _poison(tensor)
+                    poison(tensor)
 
     def deallocate(self) -> None:
         """Free every arena. The tensors stay registered, and can be allocated again."""
@@ -145,13 +147,13 @@ class TensorManager:
 
     def _require(self, kind: TensorKind, index: Index) -> Tensor:
         if not self.has(kind, index):
-            raise StateError(f"There is no {_Key(kind, index)!r}. Register it first.")
+            raise StateError(f"There is no {TensorKey(kind, index)!r}. Register it first.")
         return self._tensors[kind][index]
 
     def _build_weight(
         self, index: Index, info: OperandInfo, layout: LayoutLike, trainable: bool
     ) -> TrainableTensor:
-        manager, key = self._managers[TensorKind.TRAINABLE], _Key(TensorKind.TRAINABLE, index)
+        manager, key = self._managers[TensorKind.TRAINABLE], TensorKey(TensorKind.TRAINABLE, index)
         weight = manager.build_trainable_tensor(key, info, layout=layout, trainable=trainable)
         manager.start_lifetime(key, persistent=True)
         if weight.is_frozen or self._optimizer is None:
@@ -164,8 +166,13 @@ class TensorManager:
         return weight
 
 
-def _poison(tensor: Tensor) -> None:
+def poison(tensor: Tensor) -> None:
     """Set every bit, which makes NaN of any float and -1 of any signed integer."""
     if tensor.buffer is not None and tensor.total_size:
         dtype = tensor.data_type.numpy
         tensor._fill(np.frombuffer(b"\xff" * dtype.itemsize, dtype).reshape(()))
+
+
+def is_poisoned(tensor: Tensor) -> bool:
+    """Return whether a tensor is as `poison` left it."""
+    return bool((bytes_of(tensor.read()) == 0xFF).all())

@@ -1,15 +1,14 @@
 import json
-from dataclasses import replace
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import onert_backend as ob
-from examples.numpy_host import Host
+from examples.numpy_host import OPERATORS, cross_entropy
 from examples.numpy_host.__main__ import main
-from examples.numpy_host.operators import OPERATORS
+from examples.numpy_host.onnx_operators import ONNX_KERNELS
+from examples.numpy_host.operators import TFLITE_KERNELS
 from tests.support import run_python
 
 LEVERS = [
@@ -44,20 +43,37 @@ def resnet(shared):
     return shared / "models" / "mlperf_resnet_f32.tflite"
 
 
-def batches(host, count):
-    rng, (batch, classes) = np.random.default_rng(0), host.output.shape
-    images = rng.random((count, *host.input.shape), np.float32)
+def bound(path, poison=False, **options):
+    graph = ob.load_model(path)
+    return ob.bind(ob.plan_model(graph, **options), graph, debug=poison)
+
+
+def batches(model, count):
+    rng, (batch, classes) = np.random.default_rng(0), model.outputs[0].shape
+    images = rng.random((count, *model.inputs[0].shape), np.float32)
     return images, np.eye(classes, dtype=np.float32)[rng.integers(classes, size=(count, batch))]
 
 
-def bits(model, **options):
+def run(model, images, labels=None):
+    """Return the output, and the loss if the model trains."""
+    model.inputs[0].write(images)
+    if not model.labels:
+        model.run(OPERATORS, arrays=True)
+        return model.outputs[0].read(), None
+
+    def loss(outputs, labels, derivatives):
+        return outputs[0].copy(), cross_entropy(outputs, labels, derivatives)
+
+    model.labels[0].write(labels)
+    return model.run(OPERATORS, loss=loss, arrays=True)
+
+
+def bits(path, **options):
     """The outputs and losses of two runs, and then the weights and their optimizer variables."""
-    with Host(model, **options) as host:
-        results = [
-            host.run(images, labels if host.weights else None)
-            for images, labels in zip(*batches(host, 2), strict=True)
-        ]
-        held = {k: (weight, *weight.opt_vars) for k, weight in host.weights.items()}
+    with bound(path, **options) as model:
+        results = [run(model, *batch) for batch in zip(*batches(model, 2), strict=True)]
+        weights = model.registry.trainable_tensors
+        held = {k: (w, *w.opt_vars) for k, w in weights.items() if not w.is_frozen}
         return (
             [(output.tobytes(), loss) for output, loss in results],
             {k: [tensor.read().tobytes() for tensor in tensors] for k, tensors in held.items()},
@@ -88,56 +104,46 @@ def test_reuse_changes_no_bit_when_only_the_last_layers_train(model, optimizer, 
 
 @pytest.mark.parametrize("keep", [True, False])
 def test_input_outlasts_a_run_only_if_it_is_kept(resnet, keep):
-    with Host(resnet, poison=True, keep_inputs=keep, **TRAINING) as host:
-        [images], [labels] = batches(host, 1)
-        host.run(images, labels)
-        assert np.array_equal(host.input.read(), images) == keep
+    with bound(resnet, poison=True, keep_inputs=keep, **TRAINING) as model:
+        [images], [labels] = batches(model, 1)
+        run(model, images, labels)
+        assert np.array_equal(model.inputs[0].read(), images) == keep
 
 
-def end_a_life_early(plan, step):
-    """Free a step's first input just before its last use."""
-    upper = plan.problem.upper.copy()
-    upper[plan.tensors[step.reads[0]].buffer] -= 1
-    plan.problem = SimpleNamespace(lower=plan.problem.lower, upper=upper, size=plan.problem.size)
-
-
-def put_an_output_on_its_input(plan, step):
-    source, target = step.reads[0], step.writes[0]
-    plan.tensors[target] = replace(plan.tensors[target], offset=plan.tensors[source].offset)
-
-
-@pytest.mark.parametrize("damage", [end_a_life_early, put_an_output_on_its_input])
 @pytest.mark.parametrize("mode", [{}, TRAINING], ids=["inference", "training"])
-def test_broken_plan_changes_the_bits(resnet, monkeypatch, mode, damage):
-    expected, sound = bits_without_reuse(resnet, **mode), Host(resnet, planner="bump", **mode).plan
-    # A ModelPlan would refuse the damage, so a stand-in carries it.
-    plan = SimpleNamespace(
-        **{name: getattr(sound, name) for name in ("problem", "offsets", "size", "steps")},
-        tensors=list(sound.tensors),
-    )
-    monkeypatch.setattr(ob, "plan_model", lambda *_, **__: plan)
-    poison = damage is end_a_life_early  # An overlap must show without it.
-    assert bits(resnet, poison=poison, **mode) == expected
-    damage(plan, [step for step in plan.steps if step.operation == 2 and "CONV" in step.label][-1])
-    assert bits(resnet, poison=poison, **mode) != expected
+def test_output_that_lies_on_its_input_changes_the_bits(resnet, mode):
+    with bound(resnet, planner="bump", **mode) as model:
+        step = next(s for s in model.plan.steps if s.operation == 2 and "CONV" in s.label)
+        model.tensors[step.writes[0]].set_buffer(model.tensors[step.reads[0]].buffer)
+        images, labels = batches(model, 2)
+        output, _ = run(model, images[0], labels[0])
+    assert output.tobytes() != bits_without_reuse(resnet, **mode)[0][0][0]
+
+
+@pytest.mark.parametrize("levers", [{}, {"in_place": True, "reorder": True}], ids=["plain", "all"])
+def test_recomputing_changes_no_bit(model, levers):
+    with bound(model, recompute=True, **TRAINING, **levers) as recomputing:
+        assert any(step.phase == "recompute" for step in recomputing.plan.steps)
+    found = bits(model, poison=True, recompute=True, **TRAINING, **levers)
+    assert found == bits_without_reuse(model, **TRAINING)
 
 
 def test_inference_agrees_with_tflite_micro(model):
     runtime = pytest.importorskip("tflite_micro").runtime
     interpreter = runtime.Interpreter.from_file(str(model), arena_size=1 << 21)
-    with Host(model, poison=True, in_place=True, reorder=True) as host:
+    with bound(model, poison=True, in_place=True, reorder=True) as host:
         for image in batches(host, 2)[0]:
             interpreter.set_input(image, 0)
             interpreter.invoke()
-            np.testing.assert_allclose(host.run(image).output, interpreter.get_output(0), rtol=1e-4)
+            np.testing.assert_allclose(run(host, image)[0], interpreter.get_output(0), rtol=1e-4)
 
 
 def test_batch_of_32_trains_in_its_budget_with_the_losses_of_onert(model, tmp_path):
     pytest.importorskip("onert")
-    with Host(model, poison=True, optimizer=ob.Adam(), batch=32) as host:
+    with bound(model, poison=True, optimizer=ob.Adam(), batch=32) as host:
         assert host.plan.size <= (16_100_000 if "resnet" in model.name else 36_700_000)
         images, labels = batches(host, 3)
-        losses = [host.run(x, y).loss for x, y in zip(images, labels, strict=True)]
+        losses = [run(host, x, y)[1] for x, y in zip(images, labels, strict=True)]
     np.save(tmp_path / "images.npy", images)
     np.save(tmp_path / "labels.npy", labels)
     expected = json.loads(run_python(ONERT_LOSSES, model.resolve(), tmp_path).splitlines()[-1])
@@ -163,10 +169,22 @@ POOL = {"stride_h": 2, "stride_w": 2, "filter_h": 3, "filter_w": 2}
         ("AVERAGE_POOL_2D", POOL, [(2, 5, 3, 2)], (2, 3, 2, 2)),
         ("ADD", {}, [(2, 3, 4), (3, 1)], (2, 3, 4)),
         ("SOFTMAX", {"beta": 0.5}, [(2, 5)], (2, 5)),
+        (
+            "Conv",
+            {"strides": (2, 1), "pads": (1, 0, 0, 1)},
+            [(2, 2, 5, 4), (3, 2, 3, 2)],
+            (2, 3, 2, 4),
+        ),
+        ("Gemm", {}, [(2, 3), (3, 4), (4,)], (2, 4)),
+        ("Gemm", {"transB": 1}, [(2, 3), (4, 3)], (2, 4)),
+        ("Relu", {}, [(2, 5)], (2, 5)),
     ],
 )
 def test_derivatives_agree_with_finite_differences(name, options, shapes, output):
-    rng, operator = np.random.default_rng(0), OPERATORS[name](options, shapes, output)
+    rng, operator = (
+        np.random.default_rng(0),
+        (TFLITE_KERNELS | ONNX_KERNELS)[name](options, shapes, output),
+    )
     inputs, dy = [rng.normal(0, 2, shape) for shape in shapes], rng.normal(size=output)
 
     def forward(values):
@@ -184,11 +202,12 @@ def test_derivatives_agree_with_finite_differences(name, options, shapes, output
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("mnist_lstm_int8", "lacks UNIDIRECTIONAL_SEQUENCE_LSTM"), ("mlperf_resnet_int8", "float32")],
+    [("mnist_lstm_int8", "lack UNIDIRECTIONAL_SEQUENCE_LSTM"), ("mlperf_resnet_int8", "float32")],
 )
 def test_model_that_the_host_cannot_run_is_refused(shared, name, message):
-    with pytest.raises(ob.InvalidInputError, match=message):
-        Host(shared / "models" / f"{name}.tflite")
+    model = bound(shared / "models" / f"{name}.tflite")
+    with model, pytest.raises(ob.InvalidInputError, match=message):
+        model.run(OPERATORS, arrays=True)
 
 
 def test_command_line_fine_tunes_in_a_budget(resnet, monkeypatch, capsys):

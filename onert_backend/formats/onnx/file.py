@@ -32,7 +32,7 @@ def parse_model(path: Path) -> onnx.ModelProto:
         raise InvalidInputError(
             "The file is truncated, or is not ONNX: it lacks a graph's outputs or an operator set."
         )
-    for tensor in _tensors(model):
+    for tensor in tensors_in(model):
         _drop_if_weight(tensor)
     if not model.functions:
         return model
@@ -63,7 +63,8 @@ def _nodes_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
             yield from _nodes_in(body.node)
 
 
-def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+def tensors_in(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Yield the initializers and the attributes' tensors, at every depth."""
     yield from model.graph.initializer
     for nodes in (model.graph.node, *(function.node for function in model.functions)):
         for node in _nodes_in(nodes):

@@ -8,6 +8,7 @@ import onnx
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.onnx.file import bodies_of
+from onert_backend.formats.onnx.options import options_of
 from onert_backend.formats.onnx.weights import constant_of, storage_of
 from onert_backend.ir.graph import Operation, Origin, Storage, Subgraph, check_graph_size
 
@@ -119,6 +120,7 @@ class Structure:
             outputs=outputs,
             bodies=bodies,
             custom=bool(node.domain) or not inferable or _trains_statistics(node),
+            options=options_of(node),
             origin=origin,
         )
 

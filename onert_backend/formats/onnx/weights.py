@@ -31,13 +31,7 @@ class Weights:
         tensor = self._tensors[subgraph, name]
         if tensor.data_location != onnx.TensorProto.EXTERNAL:
             return ir.serde.deserialize_tensor(tensor).tobytes()
-        entries = {entry.key: entry.value for entry in tensor.external_data}
-        start, length = entries.get("offset") or "0", entries.get("length") or str(size)
-        if not (start.isdecimal() and length.isdecimal() and int(length) >= size):
-            raise InvalidInputError(
-                f'{self._file.path}: the external data of "{name}" does not hold {size:,} bytes.'
-            )
-        return read_beside(self._file, entries.get("location", ""), int(start), size)
+        return read_external(self._file, tensor, size)
 
     @cached_property
     def _tensors(self) -> dict[tuple[int, str], onnx.TensorProto]:
@@ -52,6 +46,22 @@ class Weights:
                 if (value := constant_of(node)) is not None:
                     tensors[index, node.output[0]] = value
         return tensors
+
+
+def external_entries(tensor: onnx.TensorProto) -> dict[str, str]:
+    """Return what a tensor says of its external data, such as "location"."""
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
+def read_external(model: StoredFile, tensor: onnx.TensorProto, size: int) -> bytes:
+    """Return the bytes of a tensor that lies in a file beside its model."""
+    entries = external_entries(tensor)
+    start, length = entries.get("offset") or "0", entries.get("length") or str(size)
+    if not (start.isdecimal() and length.isdecimal() and int(length) >= size):
+        raise InvalidInputError(
+            f'{model.path}: the external data of "{tensor.name}" does not hold {size:,} bytes.'
+        )
+    return read_beside(model, entries.get("location", ""), int(start), size)
 
 
 def constant_of(node: onnx.NodeProto) -> onnx.TensorProto | None:

@@ -52,15 +52,19 @@ class NewBuffer(NamedTuple):
 
 
 class PrefixedFile:
-    """The bytes of a TFLite model, as a body and the prefix of an earlier write, if any."""
+    """The bytes of a TFLite model, as a body and the prefix of an earlier write, if any.
 
-    def __init__(self, data: bytes) -> None:
+    Args:
+        nests: Keep an earlier prefix, as a part of the body.
+    """
+
+    def __init__(self, data: bytes | bytearray, *, nests: bool = False) -> None:
         if len(data) > _MAX_BYTES:
             raise InvalidInputError("A model of 2 GiB or more cannot be rewritten.")
         self._data, self._schema = data, schema_of("tflite")
         self.model = self._schema.Model.GetRootAs(data, 0)
         mark, length = _HEAD.unpack_from(data)
-        self._start = length if mark == _MARK else 0
+        self._start = length if mark == _MARK and not nests else 0
         if self._start % _BODY_ALIGNMENT or self._start >= len(data):
             raise InvalidInputError("The file is corrupted: its first bytes are damaged.")
         self._end = len(data) + -len(data) % _BODY_ALIGNMENT
@@ -91,7 +95,7 @@ class PrefixedFile:
         name, position = type(table).__name__, table._tab.Pos
         vtable = position - struct.unpack_from("<i", self._data, position)[0]
         slots = (struct.unpack_from("<H", self._data, vtable)[0] - 4) // 2
-        if any(_field(table, slot) for slot in range(_known_slots(name), slots)):
+        if any(field_position(table, slot) for slot in range(_known_slots(name), slots)):
             raise InvalidInputError(
                 f"The model's schema is newer than ours: its {name} has a field that would be "
                 "lost. Upgrade ai-edge-litert."
@@ -108,7 +112,7 @@ class PrefixedFile:
         length = builder.Offset() + _HEAD.size - room
         for byte in reversed(_HEAD.pack(_MARK, length)[8:]):
             builder.PrependUint8(byte)
-        builder.Finish(root, b"TFL3")
+        builder.Finish(root, bytes(self._data[4:8]))
         written = builder.Output()
         written[length:] = memoryview(self._data)[self._start :]
         self._shift_file_offsets(written, length - self._start)
@@ -116,16 +120,18 @@ class PrefixedFile:
 
     def _shift_file_offsets(self, written: bytearray, shift: int) -> None:
         model, vectors = self._schema.Model.GetRootAs(written, 0), Vectors(len(written))
-        fields = {_field(buffer, _BUFFER_OFFSET) for buffer in vectors.items(model, "Buffers")}
+        fields = {
+            field_position(buffer, _BUFFER_OFFSET) for buffer in vectors.items(model, "Buffers")
+        }
         for subgraph in vectors.items(model, "Subgraphs"):
             operators = vectors.items(subgraph, "Operators")
-            fields.update(_field(operator, _LARGE_OPTIONS_OFFSET) for operator in operators)
+            fields.update(field_position(operator, _LARGE_OPTIONS_OFFSET) for operator in operators)
         for position in fields - {0}:
             if (start := struct.unpack_from("<Q", written, position)[0]) > 1:
                 struct.pack_into("<Q", written, position, start + shift)
 
 
-def _field(table: Any, slot: int) -> int:
+def field_position(table: Any, slot: int) -> int:
     """Return where a table's field lies in the file, or 0 if it is absent."""
     offset = table._tab.Offset(4 + 2 * slot)
     return table._tab.Pos + offset if offset else 0

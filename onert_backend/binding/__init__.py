@@ -1,0 +1,1 @@
+"""A plan and its graph as tensors on a backend, and runs of its steps."""

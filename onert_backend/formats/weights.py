@@ -1,0 +1,43 @@
+"""Writing a copy of a model's file with other weights."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from onert_backend._files import StrPath, replacing
+from onert_backend.errors import InvalidInputError
+from onert_backend.formats.c_array import C_SUFFIXES, parse_c_array
+from onert_backend.formats.models import MODEL_SUFFIXES
+from onert_backend.formats.stored import check_apart
+from onert_backend.formats.tflite.weights import external_files, with_weights
+from onert_backend.ir.graph import Graph
+
+
+def save_weights(graph: Graph, weights: Mapping[int, bytes], path: StrPath) -> None:
+    """Copy the file that a graph was read from, with new bytes for the constants at some positions.
+
+    The copy is written whole or not at all, and needs none of the original's files.
+
+    Raises:
+        InvalidInputError: If the original has changed, or would be overwritten.
+    """
+    source, target = graph.source, Path(path)
+    if source is None or graph.format is None:
+        raise InvalidInputError("Only a graph from load_model has a file to copy.")
+    if target.suffix.lower() in set(MODEL_SUFFIXES) - {f".{graph.format}"}:
+        raise InvalidInputError(f"{path}: the copy of this model must end in .{graph.format}.")
+    check_apart(target, [source.path])
+    with source.open() as file:
+        original = file.read()
+
+    if graph.format == "onnx":
+        from onert_backend.formats.onnx.writer import save_onnx  # It needs the onnx extra.
+
+        save_onnx(original, source.path, graph, weights, target)
+        return
+    if source.path.suffix.lower() in C_SUFFIXES:
+        original = bytes(parse_c_array(original))
+    names = external_files(original) if graph.format == "tflite" else []
+    check_apart(target, [source.path.parent / name for name in names])
+    copy = with_weights(original, graph, weights)
+    with replacing(target) as draft:
+        draft.write_bytes(copy)
