@@ -40,7 +40,7 @@ class Kernel(NamedTuple):
 
     function: Callable[..., None]
     parameters: tuple[Any, ...]  # Numba types. A pointer's argument is a Span.
-    block_work: int  # the elements or tiles that a block takes in one turn of its loop
+    block_work: int  # the elements, tiles or chunks that a block takes in one turn of its loop
 
 
 class Device(Protocol):
@@ -67,7 +67,7 @@ class Device(Protocol):
         """Queue a copy between spans of one size."""
 
     def launch(self, kernel: Kernel, work: int, *arguments: Any) -> None:
-        """Queue a kernel, on a grid that suits `work` elements or tiles."""
+        """Queue a kernel, on a grid that suits `work` elements, tiles or chunks."""
 
     def hand_over(self, stream: int) -> None:
         """Make another stream wait for the work queued so far."""

@@ -47,10 +47,25 @@ def current_ordinal() -> int:
     return int(call("cuCtxGetDevice")) if int(call("cuCtxGetCurrent")) else 0
 
 
+def capability_of(ordinal: int) -> tuple[int, int]:
+    """Return a GPU's compute capability, as major and minor."""
+    device, names = call("cuDeviceGet", ordinal), api.CUdevice_attribute
+    return (
+        call("cuDeviceGetAttribute", names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device),
+        call("cuDeviceGetAttribute", names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device),
+    )
+
+
 @cache
 def primary_context(ordinal: int) -> Any:
     """Return the context that Numba, PyTorch and CuPy share. It is kept until the process ends."""
-    return call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal))
+    status, context = api.cuDevicePrimaryCtxRetain(call("cuDeviceGet", ordinal))
+    if status != api.CUresult.CUDA_SUCCESS:
+        raise ob.BackendUnavailableError(
+            f"cuda-numba cannot use GPU {ordinal} ({status.name}). See in nvidia-smi whether it "
+            "is full or reserved for another process, or choose another with device=."
+        )
+    return context
 
 
 @contextmanager

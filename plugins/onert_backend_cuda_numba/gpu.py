@@ -6,11 +6,13 @@ stay out of the host's reach.
 
 import os
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from numba import cuda
-from numba.cuda.cudadrv import nvvm
+from numba.cuda.cudadrv import nvrtc, nvvm
 
 import onert_backend as ob
 from onert_backend_cuda_numba import driver, interop
@@ -37,10 +39,9 @@ class Gpu:
         self._stream_owner = stream  # The host's stream may be destroyed with its last reference.
         self.stream: int | None = self._handle
         driver.start()
-        if not nvvm.is_available():
-            raise ob.BackendUnavailableError(f"cuda-numba needs NVIDIA's NVVM. {INSTALL_ADVICE}")
         chosen = driver.current_ordinal() if ordinal is None else ordinal
         self.ordinal = check_ordinal(chosen, call("cuDeviceGetCount"))
+        _check_compiler(self.ordinal)
         with using(self.ordinal):
             if int(call("cuStreamGetCtx", self._handle)) != int(call("cuCtxGetCurrent")):
                 raise ob.InvalidInputError(
@@ -89,7 +90,7 @@ class Gpu:
     def launch(self, kernel: Kernel, work: int, *arguments: Any) -> None:
         blocks = min(max(-(-work // kernel.block_work), _FEWEST_BLOCKS), _MOST_BLOCKS)
         values = [value.address if isinstance(value, Span) else value for value in arguments]
-        with using(self.ordinal):
+        with using(self.ordinal), _reporting(kernel, self.ordinal):
             _compile(kernel, self.ordinal)[blocks, THREADS, self._numba_stream](*values)
 
     def hand_over(self, stream: int) -> None:
@@ -116,6 +117,36 @@ def _free(ordinal: int, address: int, process: int) -> None:
     with using(ordinal):
         call("cuCtxSynchronize")  # Any stream may still have work queued on these bytes.
         call("cuMemFree", address)
+
+
+def _check_compiler(ordinal: int) -> None:
+    """Refuse a GPU that the driver lists, but that no kernel could be compiled for."""
+    missing = f"cuda-numba needs NVIDIA's NVVM and NVRTC. {INSTALL_ADVICE}"
+    if not nvvm.is_available():
+        raise ob.BackendUnavailableError(missing)
+    try:
+        oldest = nvrtc.get_lowest_supported_cc()
+    except (RuntimeError, OSError) as error:
+        raise ob.BackendUnavailableError(missing) from error
+    if (found := driver.capability_of(ordinal)) < oldest:
+        raise ob.BackendUnavailableError(
+            f"GPU {ordinal} has compute capability {found[0]}.{found[1]}, and the CUDA compiler "
+            f"needs {oldest[0]}.{oldest[1]} or later. Choose a newer GPU with device=, or use "
+            "gpu_cl or cpu-numba."
+        )
+
+
+@contextmanager
+def _reporting(kernel: Kernel, ordinal: int) -> Iterator[None]:
+    """Turn a failure to compile, link or launch into our error."""
+    try:
+        yield
+    except Exception as error:  # Numba, NVVM, the linker and the driver share no base class.
+        raise ob.BackendUnavailableError(
+            f"cuda-numba could not run {kernel.function.__name__} on GPU {ordinal}: {error}. "
+            "Check that the GPU has memory free, and that the NVIDIA driver is no older than "
+            "the CUDA compiler."
+        ) from error
 
 
 @cache

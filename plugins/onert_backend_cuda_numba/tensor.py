@@ -1,14 +1,16 @@
 """Tensors in device memory. Importing this loads Numba."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import NDArray
 
 import onert_backend as ob
+from onert_backend_cuda_numba.batch import CudaUpdateBatch
 from onert_backend_cuda_numba.device import Kernel
 from onert_backend_cuda_numba.exported import ExportedTensor, span_of
-from onert_backend_cuda_numba.kernels import elementwise, optimizers, transpose
+from onert_backend_cuda_numba.kernels import elementwise, transpose
 
 _TO_NCHW = (0, 3, 1, 2)
 
@@ -52,8 +54,8 @@ class CudaTensor(ExportedTensor):
 class CudaTrainableTensor(CudaTensor, ob.TrainableTensor):
     """Takes each optimizer step in one pass."""
 
-    def _sgd(self, gradient: ob.Tensor, learning_rate: float) -> None:
-        self._map(optimizers.sgd(self.data_type), [gradient], learning_rate)
+    def _update(self, update: ob.Update, step: ob.UpdateStep) -> None:
+        self._batch([update]).apply(step)
 
-    def _adam(self, gradient: ob.Tensor, m: ob.Tensor, v: ob.Tensor, step: ob.AdamStep) -> None:
-        self._map(optimizers.adam(self.data_type), [gradient, m, v], step)
+    def _batch(self, updates: Sequence[ob.Update]) -> ob.UpdateBatch:
+        return CudaUpdateBatch(self._device, updates)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from llvmlite import ir
 from numba import cuda
 from numba.cuda import types
@@ -42,6 +43,21 @@ def _instruction(name: str, registers: str, result: Any, operand: Any) -> Any:
 # Numba's own float16 would link a library of C++ into each kernel, for these two instructions.
 widen_float16 = _instruction("cvt.f32.f16", "=f,h", types.float32, types.uint16)
 narrow_float16 = _instruction("cvt.rn.f16.f32", "=h,f", types.uint16, types.float32)
+
+
+def pointer_to(stored: Any) -> Any:
+    """Return a function from an address and a count of values to a pointer to them."""
+    result = types.CPointer(getattr(types, np.dtype(stored).name))
+
+    def define(typing_context: Any, address: Any, count: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            generic = context.get_value_type(result)
+            in_global = builder.inttoptr(values[0], generic.pointee.as_pointer(_GLOBAL_SPACE))
+            return builder.addrspacecast(in_global, generic)
+
+        return result(types.int64, types.int64), generate
+
+    return intrinsic(define)
 
 
 def wide_access(lanes: int) -> tuple[Any, Any, Any]:

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onert_backend_cuda_numba.device import Span
+
 # Each simulated thread is a thread of Python, so keep blocks and tiles small.
 THREADS = 4
 TILE_SIDE = 16
@@ -22,6 +24,13 @@ def widen_float16(bits: np.uint16) -> np.float32:
 
 def narrow_float16(value: np.float32) -> np.uint16:
     return np.float16(value).view(np.uint16)
+
+
+def pointer_to(stored: Any) -> Any:
+    def at(address: int, count: int) -> NDArray[Any]:
+        return Span(int(address), int(count) * np.dtype(stored).itemsize).as_array().view(stored)
+
+    return at
 
 
 def wide_access(lanes: int) -> tuple[Any, Any, Any]:

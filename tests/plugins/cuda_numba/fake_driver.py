@@ -24,6 +24,8 @@ class FakeDriver:
         self.thread = _Thread()
         self.blocks = {}  # by address: its GPU and its bytes
         self.waits = []  # the stream that waits, and the one that it waits for
+        self.capabilities = [(9, 0), (9, 0)]
+        self.busy = set()  # the GPUs that another process has to itself
         self._recorded = None
 
     def __getattr__(self, name):
@@ -40,7 +42,8 @@ class FakeDriver:
             "cuDriverGetVersion": lambda: (*_OK, driver.CUDA_VERSION),
             "cuDeviceGetCount": lambda: (*_OK, 2),
             "cuDeviceGet": lambda ordinal: (*_OK, ordinal),
-            "cuDevicePrimaryCtxRetain": lambda device: (*_OK, device + 1),
+            "cuDevicePrimaryCtxRetain": self._retain,
+            "cuDeviceGetAttribute": self._capability,
             "cuCtxGetCurrent": lambda: (*_OK, contexts[-1]),
             "cuCtxPushCurrent": lambda context: contexts.append(context) or _OK,
         }
@@ -68,6 +71,15 @@ class FakeDriver:
             "cuMemcpyDtoDAsync": _copy,
             "cuPointerGetAttribute": self._ordinal_of,
         }
+
+    def _retain(self, device):
+        if device in self.busy:
+            return _STATUS.CUDA_ERROR_DEVICE_UNAVAILABLE, None
+        return *_OK, device + 1
+
+    def _capability(self, attribute, device):
+        major, minor = self.capabilities[device]
+        return *_OK, {"MAJOR": major, "MINOR": minor}[attribute.name.rpartition("_")[2]]
 
     def _allocate(self, size):
         if not 0 < size <= CAPACITY:

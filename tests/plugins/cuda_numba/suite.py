@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from numba.cuda import to_device
 
 import onert_backend as ob
 from onert_backend.testing import BackendSuite
+from onert_backend_cuda_numba.kernels.table import CHUNK
 
 
 class CudaSuite(BackendSuite):
@@ -25,6 +27,31 @@ class CudaSuite(BackendSuite):
             first.copy_from(second)
             np.testing.assert_array_equal(second.read(), nchw)
             np.testing.assert_array_equal(first.read(), values)
+
+    @pytest.mark.parametrize(("max_norm", "launches"), [(None, 1), (1, 2)])
+    def test_all_weights_take_one_launch(self, backend, monkeypatch, max_norm, launches):
+        lengths = [1, CHUNK, CHUNK + 1, 3, 2 * CHUNK - 1, 5]
+        gradients = [np.arange(1, length + 1, dtype=np.float32) for length in lengths]
+        registry, optimizer = ob.TensorRegistry(), ob.SGD(learning_rate=1)
+        with ob.TensorBuilder(registry, backend, optimizer=optimizer) as builder:
+            for index, length in enumerate(lengths):
+                info = ob.OperandInfo(length, "float32", constant=True)
+                builder.register_tensor_info(index, info)
+                builder.register_backward_tensor_info(index, info)
+                builder.notify_backward_first_use(index)
+            builder.allocate()
+            builder.allocate_backward()
+            for index, values in enumerate(gradients):
+                registry.gradient_tensors[index].write(values)
+            launch = mock.Mock(wraps=backend._device.launch)
+            monkeypatch.setattr(backend._device, "launch", launch)
+            optimizer.apply_all(registry, max_norm=max_norm)
+            actual = np.concatenate([each.read() for each in registry.trainable_tensors.values()])
+        slopes = np.concatenate(gradients)
+        assert launch.call_count == launches
+        np.testing.assert_allclose(
+            -actual, slopes / np.linalg.norm(slopes) if max_norm else slopes, 1e-5
+        )
 
     def test_float64_rounds_to_a_half_only_once(self, backend):
         values = np.array([1 + 2**-11 + 2**-40])  # float32 would make this a tie

@@ -4,6 +4,7 @@ import ctypes
 import gc
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -102,6 +103,56 @@ def test_array_interface_names_the_stream(fake, stream, handle):
 def test_bad_option_is_refused(fake, options, advice):
     with pytest.raises(ob.OnertBackendError, match=advice):
         ob.get_backend("cuda-numba", **options)
+
+
+@pytest.mark.parametrize("capability", [(5, 2), (6, 1), (7, 0), (7, 2)])
+def test_gpu_too_old_for_the_compiler_is_unavailable(fake, cli, capability):
+    fake.capabilities = [capability, (7, 5)]
+    reason = "capability {}.{}, and the CUDA compiler needs 7.5".format(*capability)
+    with pytest.raises(ob.BackendUnavailableError, match=reason):
+        ob.get_backend("cuda-numba")
+    assert reason in " ".join(cli("backends").out.split())
+    assert ob.get_backend("cuda-numba", device=1).allocate(4).size == 4
+
+
+def test_gpu_that_another_process_holds_is_unavailable(fake):
+    fake.busy.add(0)
+    with pytest.raises(ob.BackendUnavailableError, match="reserved for another process"):
+        ob.get_backend("cuda-numba")
+
+
+def test_missing_compiler_library_says_what_to_install(fake, monkeypatch):
+    missing = mock.Mock(side_effect=RuntimeError("Failure finding libnvrtc.so"))
+    monkeypatch.setattr("numba.cuda.cudadrv.nvrtc.get_supported_ccs", missing)
+    with pytest.raises(ob.BackendUnavailableError, match=r"NVRTC\. Install"):
+        ob.get_backend("cuda-numba")
+
+
+def test_kernel_that_cannot_be_built_raises_our_error(fake, backend, monkeypatch):
+    def fail(kernel, ordinal):
+        raise RuntimeError("Unsupported .version")
+
+    monkeypatch.setattr("onert_backend_cuda_numba.gpu._compile", fail)
+    with pytest.raises(ob.BackendUnavailableError, match=r"fill_kernel on GPU 0: Unsupported"):
+        backend.allocate(4).tensor(0, 1, "int32").fill(1)
+    assert fake.thread.contexts == [0]
+
+
+def test_batch_uploads_its_table_once_and_holds_no_arena(fake, backend, monkeypatch):
+    launches, registry = [], ob.TensorRegistry()
+    monkeypatch.setattr(backend._device, "launch", lambda *arguments: launches.append(arguments))
+    with backend.allocate(96) as arena:
+        for index in range(3):
+            weight = backend.tensor_types.trainable(ob.OperandInfo(4, "float32"))
+            weight.set_buffer(arena.buffer(32 * index, 16))
+            registry.set_trainable_tensor(index, weight)
+            registry.set_gradient_tensor(index, arena.tensor(32 * index + 16, 4, "float32"))
+        ob.SGD().apply(weight, registry.gradient_tensors[2])
+        assert list(fake.blocks) == [arena.address]
+        for _ in range(2):
+            ob.SGD().apply_all(registry)
+        assert (len(launches), len(fake.blocks)) == (3, 2)
+    assert arena.address not in fake.blocks
 
 
 def test_wrap_waits_for_the_producers_stream(fake, backend):

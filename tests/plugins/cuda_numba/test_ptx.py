@@ -1,4 +1,4 @@
-"""Every specialisation of every kernel, compiled for an H100. This needs no GPU."""
+"""Every kernel, in each data type and with each rule, compiled for an H100. This needs no GPU."""
 
 import itertools
 import re
@@ -16,6 +16,7 @@ from onert_backend_cuda_numba.kernels import elementwise, optimizers, transpose
 H100 = (9, 0)
 INDEX = re.compile(r"(first|count|index|tiles|start|top|left)(\.\d+)?")
 WIDTHS = (1, 2, 4, 8)
+FLOAT32 = ob.DataType.FLOAT32
 FLOATS = [kind for kind in ob.DataType if kind.is_float]
 NUMBERS = [kind for kind in ob.DataType if not kind.is_packed and kind != "bool"]
 SIDES = (2, 5, 17, 5000)
@@ -29,7 +30,10 @@ ELEMENTWISE = [
         if elementwise.can_convert(*pair)
     ),
     *((elementwise.accumulate, kind) for kind in NUMBERS),
-    *itertools.product((optimizers.sgd, optimizers.adam), FLOATS),
+    *((optimizers.update, kind, kind, 2) for kind in FLOATS),
+    (optimizers.update, FLOAT32, ob.DataType.FLOAT16, 0),
+    (optimizers.update, FLOAT32, ob.DataType.BFLOAT16, 1),
+    *((optimizers.sum_squares, kind) for kind in FLOATS),
 ]
 TRANSPOSES = list(itertools.product([transpose.transpose], WIDTHS, TILES))
 
