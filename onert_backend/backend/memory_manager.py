@@ -56,6 +56,12 @@ class MemoryManager:
     raises StateError and changes nothing.
     """
 
+    alignment = ALIGNMENT
+    """What each planned offset is a multiple of. A device that needs more overrides it."""
+
+    trains = True
+    """Whether an optimizer will update its weights. A builder that has none clears it."""
+
     def __init__(self, backend: Allocator, *, planner: str | Planner = "auto") -> None:
         self._backend = backend
         self._planner = resolve_planner(planner)
@@ -143,6 +149,12 @@ class MemoryManager:
         weight_type = self._backend.tensor_types.trainable
         return self.add_tensor(index, weight_type(info, layout=layout, trainable=trainable))
 
+    def build_gradient(
+        self, index: Index, info: OperandInfo, *, layout: LayoutLike = Layout.UNKNOWN
+    ) -> Tensor:
+        """Make the gradient of a weight, which `allocate` will bind."""
+        return self.build_tensor(index, info, layout=layout)
+
     def build_variable(self, index: Index, weight: TrainableTensor) -> Tensor:
         """Make an optimizer variable that suits a weight, which `allocate` will bind."""
         return self.build_tensor(index, variable_info(weight.info), layout=weight.layout)
@@ -217,7 +229,7 @@ class MemoryManager:
             [ticks.stop for ticks in lifetimes.values()],
             [self._claims[index].size for index in lifetimes],
             ids=map(repr, lifetimes),
-            alignment=ALIGNMENT,
+            alignment=self.alignment,
         )
         plan = solve(problem, Budget(), *self._planner)
         cap = self._backend.max_allocation

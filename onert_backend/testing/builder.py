@@ -103,7 +103,8 @@ class BuilderSuite:
                 if index:
                     builder.notify_last_use(index - 1)
                 sizes.append(builder.total_size)
-            assert sizes[1:] == [2 * sizes[0]] * 5
+            assert sizes[1:] == [sizes[1]] * 5
+            assert 0 <= sizes[1] - 2 * sizes[0] < backend.memory_manager().alignment
             builder.allocate()
 
             expected = random_values(info.shape, data_type)

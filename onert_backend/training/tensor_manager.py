@@ -61,6 +61,8 @@ class TensorManager:
         self._debug = debug
         shared = memory or (backend.memory_manager(planner) if share else None)
         self._managers = {kind: shared or backend.memory_manager(planner) for kind in TensorKind}
+        for manager in self._managers.values():
+            manager.trains = optimizer is not None
         self._tensors: dict[TensorKind, dict[Index, Tensor]] = {kind: {} for kind in TensorKind}
         self._allocated: set[TensorKind] = set()
 
@@ -97,6 +99,10 @@ class TensorManager:
         tensor: Tensor
         if kind is TensorKind.TRAINABLE:
             tensor = self._build_weight(index, info, layout, trainable)
+        elif kind is TensorKind.GRADIENT:
+            tensor = self._managers[kind].build_gradient(
+                TensorKey(kind, index), info, layout=layout
+            )
         else:
             tensor = self._managers[kind].build_tensor(TensorKey(kind, index), info, layout=layout)
         self._registry._set(kind, index, tensor)

@@ -11,7 +11,8 @@ from onert_backend_gpu_cl.images import allocate_image, query_limits
 from onert_backend_gpu_cl.limits import ImageSpec
 from onert_backend_gpu_cl.memory_manager import ClMemoryManager
 from onert_backend_gpu_cl.storage import Precision, StorageType
-from onert_backend_gpu_cl.tensor import ClTensor, ClTrainableTensor
+from onert_backend_gpu_cl.tensor import ClTensor
+from onert_backend_gpu_cl.trainable import ClTrainableTensor
 
 
 class ClBackend(ob.Backend):
@@ -20,6 +21,7 @@ class ClBackend(ob.Backend):
     Attributes:
         precision: The default for the tensors of its memory managers.
         storage_type: Likewise. Neither affects `Arena.tensor`, which is always dense.
+        alignment: The bytes that a sub-buffer must be aligned to, as its managers' tensors are.
         image_limits: What the device allows for each type of image, as later builds will see it.
     """
 
@@ -32,6 +34,8 @@ class ClBackend(ob.Backend):
         self.precision = precision
         self.storage_type = storage_type
         self.max_allocation = device.queue.device.max_mem_alloc_size
+        # A sub-buffer serves every device of the context. OpenCL counts this in bits.
+        self.alignment = max(each.mem_base_addr_align for each in device.context.devices) // 8
         self.image_limits = query_limits(device.queue)
 
     @property

@@ -1,6 +1,7 @@
 """One queue on one device, and the commands that it takes."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,9 +13,8 @@ from numpy.typing import NDArray
 import onert_backend as ob
 from onert_backend_gpu_cl.programs import Programs, Variant
 
-# A driver frees a scratch buffer only once its commands have run, so a host that runs far ahead
-# of the device would fill the memory with them. We wait whenever this much has been handed out.
-_SCRATCH_BYTES_IN_FLIGHT = 256 << 20
+SLOT_BYTES = 256 << 10
+"""The size of a staging slot. A device keeps one for each operand that it has staged at once."""
 
 _NO_ROOM = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -52,31 +52,33 @@ class Device:
         self.context = programs.context
         self.has_float64 = "cl_khr_fp64" in programs.device.extensions.split()
         self._programs = programs
-        self._scratch_bytes = 0
+        self._slots: list[Span] = []
+        self._staging = threading.Lock()
 
     def allocate(self, size: int) -> Span:
         """Return a new buffer of zeros."""
         self.check_room(size)
         with self.reporting(f"allocating {size:,} bytes"):
-            span = self._new_span(size, ob.DataType.UINT8)
+            # OpenCL has no empty buffer.
+            span = Span(cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1)), 0, size)
             # Drivers allocate at first use, so only this shows whether there is room.
             cl.enqueue_fill_buffer(self.queue, span.memory, np.uint8(0), 0, max(size, 1)).wait()
         return span
 
-    def scratch(self, size: int, data_type: ob.DataType) -> Span:
-        """Return a new buffer of undefined values, to use for one operation."""
-        if self._scratch_bytes > _SCRATCH_BYTES_IN_FLIGHT:
-            self.finish()
-        self._scratch_bytes += size
-        with self.reporting(f"allocating {size:,} bytes of scratch"):
-            return self._new_span(size, data_type)
+    @contextmanager
+    def staging(self, count: int) -> Iterator[list[Span]]:
+        """Lend slots. The queue is in order, so the next user need not wait for these commands."""
+        with self._staging:
+            while len(self._slots) < count:
+                self._slots.append(self.allocate(SLOT_BYTES))
+            yield self._slots[:count]
 
-    def read(self, source: Span, out: NDArray[np.uint8]) -> None:
+    def read(self, source: Span, out: NDArray[Any]) -> None:
         """Copy bytes to the host."""
         with self.reporting("reading"):
             cl.enqueue_copy(self.queue, out, source.memory, src_offset=source.offset)
 
-    def write(self, target: Span, data: NDArray[np.uint8]) -> None:
+    def write(self, target: Span, data: NDArray[Any]) -> None:
         """Copy bytes from the host."""
         with self.reporting("writing"):
             cl.enqueue_copy(self.queue, target.memory, data, dst_offset=target.offset)
@@ -99,22 +101,13 @@ class Device:
                 byte_count=target.size,
             )
 
-    def run(
-        self, variant: Variant, name: str, count: int, *arguments: Span | int | np.generic
-    ) -> None:
-        """Launch a kernel. A span becomes a buffer and an offset in values, and an int a ulong."""
-        flat: list[Any] = []
-        for argument in (count, *arguments):
-            if isinstance(argument, Span):
-                flat += [argument.memory, np.uint64(argument.offset // argument.width)]
-            else:
-                flat.append(np.uint64(argument) if isinstance(argument, int) else argument)
+    def run(self, variant: Variant, name: str, count: int, arguments: Sequence[Any]) -> None:
+        """Launch a kernel for a loop of `count` turns. An array is passed by value, as a struct."""
         with self.reporting(f"running {name}"):
-            self._programs.launch(self.queue, self._programs.build(variant)[name], count, flat)
+            self._programs.launch(self.queue, self._programs.build(variant)[name], count, arguments)
 
     def finish(self) -> None:
         """Wait for every command so far."""
-        self._scratch_bytes = 0
         with self.reporting("finishing its commands"):
             self.queue.finish()
 
@@ -137,11 +130,6 @@ class Device:
                 f"{self._programs.device.name} failed while {action}: {error}. "
                 "Update its OpenCL driver, or pass the context= of another device."
             ) from error
-
-    def _new_span(self, size: int, data_type: ob.DataType) -> Span:
-        # OpenCL has no empty buffer.
-        memory = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1))
-        return Span(memory, 0, size, data_type)
 
     def _no_room(self, action: str, detail: str) -> ob.CapacityError:
         return ob.CapacityError(

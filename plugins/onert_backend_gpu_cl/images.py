@@ -1,6 +1,6 @@
 """OpenCL images: what a device allows, creating them, and copying their texels."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pyopencl as cl
@@ -10,7 +10,7 @@ import onert_backend as ob
 from onert_backend_gpu_cl.arena import BufferArena, ClArena
 from onert_backend_gpu_cl.device import Device, Span
 from onert_backend_gpu_cl.limits import Extent, ImageLimit, ImageSpec
-from onert_backend_gpu_cl.storage import StorageType
+from onert_backend_gpu_cl.storage import TEXEL_CHANNELS, StorageType
 
 _CHANNEL_TYPES = {
     ob.DataType.FLOAT32: cl.channel_type.FLOAT,
@@ -54,25 +54,30 @@ class TextureArena(ClArena):
     """A texture. Its texels pass through buffers, which is exact for every format."""
 
     def __init__(self, device: Device, spec: ImageSpec) -> None:
-        zeros = device.allocate(spec.size)
         device.check_room(spec.size)
         super().__init__(device, _create_image(device, spec), spec.size)
         self.spec = spec
-        self._upload(zeros, spec.extent)
-        device.finish()  # Drivers allocate at first use, so only this shows whether there is room.
+        with device.reporting(f"allocating a texture of {spec.size:,} bytes"):
+            # Drivers allocate at first use, so only this shows whether there is room.
+            zeros = np.zeros(TEXEL_CHANNELS, np.uint32)
+            cl.enqueue_fill_image(
+                device.queue, self._cl_object, zeros, (0, 0, 0), spec.extent
+            ).wait()
 
-    def _upload(self, texels: Span, corner: Extent) -> None:
-        self._transfer(self._cl_object, texels.memory, texels.offset, corner)
+    def upload(self, texels: Span, origin: tuple[int, int, int], extent: Extent) -> None:
+        """Copy a buffer's texels to a rectangle."""
+        self._transfer(self._cl_object, texels.memory, texels.offset, origin, extent)
 
-    def _download(self, texels: Span, corner: Extent) -> None:
-        self._transfer(texels.memory, self._cl_object, texels.offset, corner)
+    def download(self, texels: Span, origin: tuple[int, int, int], extent: Extent) -> None:
+        """Copy a rectangle's texels to a buffer."""
+        self._transfer(texels.memory, self._cl_object, texels.offset, origin, extent)
 
     def _transfer(
-        self, target: cl.MemoryObject, source: cl.MemoryObject, offset: int, corner: Extent
+        self, target: Any, source: Any, offset: int, origin: tuple[int, int, int], extent: Extent
     ) -> None:
         with self._device.reporting("copying a texture"):
             cl.enqueue_copy(
-                self._device.queue, target, source, offset=offset, origin=(0, 0, 0), region=corner
+                self._device.queue, target, source, offset=offset, origin=origin, region=extent
             )
 
     def _read(self, offset: int, out: NDArray[np.uint8]) -> None:

@@ -23,6 +23,7 @@ class ClAllocator(Protocol):
 
     tensor_types: ob.TensorTypes
     max_allocation: int
+    alignment: int
     precision: Precision
     storage_type: StorageType
     image_limits: dict[StorageType, ImageLimit]
@@ -35,7 +36,8 @@ class ClAllocator(Protocol):
 class ClMemoryManager(ob.MemoryManager):
     """Builds tensors in slices. Buffers share a planned arena, and images a pool.
 
-    A `precision` or `storage_type` of None means the backend's.
+    A `precision` or `storage_type` of None means the backend's, except that what an optimizer
+    reads or writes is never narrowed.
 
     Attributes:
         reserver: The largest shape and the descriptor of each tensor built, by index.
@@ -44,6 +46,7 @@ class ClMemoryManager(ob.MemoryManager):
     def __init__(self, backend: ClAllocator, *, planner: Any = "auto") -> None:
         super().__init__(backend, planner=planner)
         self._allocator = backend
+        self.alignment = backend.alignment
         self.reserver = TensorReserver()
         self._images: dict[Hashable, ImageSpec] = {}
 
@@ -75,8 +78,17 @@ class ClMemoryManager(ob.MemoryManager):
         storage_type: StorageType | str | None = None,
     ) -> StoredTrainableTensor:
         """Make a weight, which `allocate` will bind."""
+        if precision is None and trainable:
+            precision = self._training_precision(info)
         options = {"layout": layout, "trainable": trainable}
         return self._build(StoredTrainableTensor, index, info, precision, storage_type, **options)
+
+    def build_gradient(
+        self, index: Hashable, info: ob.OperandInfo, *, layout: ob.Layout | str = ob.Layout.UNKNOWN
+    ) -> StoredTensor:
+        """Make the gradient of a weight, which `allocate` will bind."""
+        precision = self._training_precision(info)
+        return self.build_tensor(index, info, layout=layout, precision=precision)
 
     def build_variable(self, index: Hashable, weight: ob.TrainableTensor) -> StoredTensor:
         """Make an optimizer variable, never in halves: squared gradients underflow them."""
@@ -88,6 +100,11 @@ class ClMemoryManager(ob.MemoryManager):
             precision=Precision.F32,
             storage_type=weight._storage_type if isinstance(weight, StoredTensor) else None,
         )
+
+    def _training_precision(self, info: ob.OperandInfo) -> Precision | None:
+        """Keep float32 whole: a half drops a step under 1/4096 of a weight, and tiny gradients."""
+        is_float32 = isinstance(info, ob.OperandInfo) and info.data_type is ob.DataType.FLOAT32
+        return Precision.F32 if self.trains and is_float32 else None
 
     def _build(
         self,

@@ -28,6 +28,11 @@ class Variant(NamedTuple):
     target: Element
     source: Element
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether `real_t` is a double, and not a float."""
+        return self.target.c_type == "double"
+
 
 class Programs:
     """The kernels of one device in one context, each built at its first use."""
@@ -53,13 +58,13 @@ class Programs:
     ) -> None:
         """Enqueue a kernel with enough work-items for a loop of `count` turns."""
         limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
-        group = min(_GROUP_SIZE, limit)
+        group = min(_GROUP_SIZE, limit, self.device.max_work_item_sizes[0])
         items = min(count, _MAX_WORK_ITEMS)
         with self._lock:
             kernel(queue, (items + -items % group,), (group,), *arguments)
 
     def _options(self, variant: Variant) -> list[str]:
-        options = [f"-Dreal_t={'double' if variant.target.c_type == 'double' else 'float'}"]
+        options = [f"-Dreal_t={'double' if variant.is_wide else 'float'}"]
         for role, element in (("target", variant.target), ("source", variant.source)):
             options += [
                 f"-D{role}_t={element.c_type}",

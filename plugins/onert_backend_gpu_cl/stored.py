@@ -1,25 +1,32 @@
 """Tensors as onert's kernels expect them: in slices of four channels, in a buffer or an image."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Sequence
 from typing import Any
+
+from numpy.typing import NDArray
 
 import onert_backend as ob
 from onert_backend_gpu_cl import kernels
+from onert_backend_gpu_cl.boxes import Strides
 from onert_backend_gpu_cl.device import Span
 from onert_backend_gpu_cl.images import ImageBufferArena, TextureArena
-from onert_backend_gpu_cl.limits import Extent, ImageSpec, extent_of
+from onert_backend_gpu_cl.limits import ImageSpec
+from onert_backend_gpu_cl.places import InBuffer, InTexture, OnHost, Place, Repeated
 from onert_backend_gpu_cl.storage import BHWC, StorageType, TensorDescriptor, texel_size, to_bhwc
-from onert_backend_gpu_cl.tensor import ClTensor, ClTrainableTensor
+from onert_backend_gpu_cl.tensor import ClTensor
+from onert_backend_gpu_cl.trainable import ClTrainableTensor
 
 
 class StoredTensor(ClTensor):
-    """An operation unpacks it into dense scratch on the device, and packs the result back.
+    """A tensor in slices, of which the last is padded with zeros.
 
     Args:
         stored_type: The type of the values in memory. `data_type` stays that of `info`.
         image: The smallest image that holds its largest shape, or None for a buffer.
     """
+
+    _is_dense = False
 
     def __init__(
         self,
@@ -57,8 +64,8 @@ class StoredTensor(ClTensor):
         return None if isinstance(self._arena, TextureArena) else self._arena.cl_memory
 
     @property
-    def _corner(self) -> Extent:
-        return extent_of(self.bhwc, self._storage_type)
+    def _is_narrowed(self) -> bool:
+        return self._stored_type.numpy.itemsize < self.data_type.numpy.itemsize
 
     def _stored_size(self, info: ob.OperandInfo) -> int:
         return to_bhwc(info).texels * texel_size(self._stored_type)
@@ -82,29 +89,44 @@ class StoredTensor(ClTensor):
             )
         super()._bind(buffer)
 
-    def _values(self) -> Span:
-        dense, texels = self._device.scratch(self.total_size, self.data_type), self._texels()
+    def _place(self, shape: BHWC) -> Place:
         if isinstance(self._arena, TextureArena):
-            self._arena._download(texels, self._corner)
-        kernels.unpack(self._device, dense, texels, self.bhwc, self._storage_type)
-        return dense
+            return InTexture(self.data_type, self._arena, shape)
+        span = Span(self.cl_buffer, self.cl_offset, self._stored_size(self.info), self._stored_type)
+        strides = Strides.sliced(shape, self._storage_type)
+        return InBuffer(self.data_type, span, strides, padded=True)
 
-    @contextmanager
-    def _editing(self, *, keep: bool) -> Iterator[Span]:
-        dense = self._values() if keep else self._device.scratch(self.total_size, self.data_type)
-        yield dense
-        texels = self._texels()
-        kernels.pack(self._device, texels, dense, self.bhwc, self._storage_type)
-        if isinstance(self._arena, TextureArena):
-            self._arena._upload(texels, self._corner)
+    def _read(self, out: NDArray[Any]) -> None:
+        shape = self.bhwc
+        kernels.move(self._device, shape, OnHost(self.data_type, out, shape), self._place(shape))
 
-    def _texels(self) -> Span:
-        """Return where kernels find the texels: in place or, for a texture, in new scratch."""
-        size = self._stored_size(self.info)
-        if isinstance(self._arena, TextureArena):
-            return self._device.scratch(size, self._stored_type)
-        return Span(self.cl_buffer, self.cl_offset, size, self._stored_type)
+    def _write(self, data: NDArray[Any]) -> None:
+        shape = self.bhwc
+        kernels.move(self._device, shape, self._place(shape), OnHost(self.data_type, data, shape))
+
+    def _fill(self, element: NDArray[Any]) -> None:
+        shape = self.bhwc
+        kernels.move(self._device, shape, self._place(shape), Repeated(self.data_type, element))
 
 
 class StoredTrainableTensor(StoredTensor, ClTrainableTensor):
     """A weight in slices."""
+
+    def _update(self, update: ob.Update, step: ob.UpdateStep) -> None:
+        _warn_if_narrowed([update])
+        super()._update(update, step)
+
+    def _batch(self, updates: Sequence[ob.Update]) -> ob.UpdateBatch:
+        _warn_if_narrowed(updates)
+        return super()._batch(updates)
+
+
+def _warn_if_narrowed(updates: Sequence[ob.Update]) -> None:
+    weights = (update.weight for update in updates)
+    if any(isinstance(weight, StoredTensor) and weight._is_narrowed for weight in weights):
+        warnings.warn(
+            "A float32 weight is stored as float16, so small steps will not change it. Give the "
+            'builder its optimizer=, or build the weight with precision="F32".',
+            RuntimeWarning,
+            stacklevel=1,
+        )

@@ -1,15 +1,17 @@
 """Dense tensors in a buffer, and the operations that stored tensors share with them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, cast
 
+import numpy as np
 from numpy.typing import NDArray
 
 import onert_backend as ob
 from onert_backend_gpu_cl import kernels
 from onert_backend_gpu_cl.arena import BufferArena, ClArena
+from onert_backend_gpu_cl.boxes import Strides
 from onert_backend_gpu_cl.device import Device, Span
+from onert_backend_gpu_cl.places import InBuffer, Place
+from onert_backend_gpu_cl.storage import BHWC, to_bhwc
 
 _TO_NCHW = (0, 3, 1, 2)
 
@@ -17,9 +19,11 @@ _TO_NCHW = (0, 3, 1, 2)
 class ClTensor(ob.Tensor):
     """Row-major values at an offset in a buffer.
 
-    Operations reach the values only through `_values` and `_editing`, so a subclass that stores
-    them in another way overrides just those.
+    Kernels reach the values only through `_place`, so a subclass that stores them in another way
+    overrides just that, and the transfers from the host.
     """
+
+    _is_dense = True
 
     @property
     def cl_memory(self) -> Any:
@@ -49,72 +53,75 @@ class ClTensor(ob.Tensor):
                 f"{self} needs an OpenCL buffer. Take one from gpu_cl's allocate or wrap."
             )
 
-    def _values(self) -> Span:
-        """Return the values, dense and on the device, to read."""
+    @property
+    def _span(self) -> Span:
+        """The bytes of a dense tensor."""
         return Span(self.cl_memory, self.cl_offset, self.total_size, self.data_type)
 
-    @contextmanager
-    def _editing(self, *, keep: bool) -> Iterator[Span]:
-        """Lend dense values to change. Without `keep` they are undefined, and all must be set."""
-        yield self._values()
-
-    def _read(self, out: NDArray[Any]) -> None:
-        self._device.read(self._values(), out)
-
-    def _write(self, data: NDArray[Any]) -> None:
-        with self._editing(keep=False) as target:
-            self._device.write(target, data)
+    def _place(self, shape: BHWC) -> Place:
+        """Return the values for a kernel that walks this shape. Only dense ones take any shape."""
+        return InBuffer(self.data_type, self._span, Strides.dense(shape))
 
     def _fill(self, element: NDArray[Any]) -> None:
-        with self._editing(keep=False) as target:
-            self._device.fill(target, element)
+        self._device.fill(self._span, element)
 
     def _copy(self, source: ob.Tensor) -> None:
-        with self._editing(keep=False) as target:
-            self._device.copy(target, _ours(source)._values())
+        source = ours(source)
+        if self._is_dense and source._is_dense:
+            return self._device.copy(self._span, source._span)
+        shape, (target, values) = places_of(self, source)
+        return kernels.move(self._device, shape, target, values)
 
     def _convert(self, source: ob.Tensor) -> None:
         if not {self.data_type, source.data_type} <= kernels.CONVERTIBLE:
             return super()._convert(source)
-        with self._editing(keep=False) as target:
-            return kernels.convert(self._device, target, _ours(source)._values())
+        shape, (target, values) = places_of(self, source)
+        return kernels.move(self._device, shape, target, values)
 
     def _permute(self, source: ob.Tensor, axes: tuple[int, ...]) -> None:
-        # Height and width stay together, so each image is a matrix of pixels and channels.
-        _, first, second, third = source.shape
-        rows, columns = (first * second, third) if axes == _TO_NCHW else (first, second * third)
-        with self._editing(keep=False) as target:
-            kernels.transpose(self._device, target, _ours(source)._values(), rows, columns)
+        # Only dense values can be seen with their axes in another order.
+        source, device = ours(source), self._device
+        own, given = to_bhwc(self.info), to_bhwc(source.info)
+        if self._is_dense and source._is_dense:
+            # Height and width stay together, so each image is a matrix of pixels and channels.
+            rows = given.h * given.w if axes == _TO_NCHW else given.h
+            matrices = BHWC(1, given.b, rows, given.h * given.w * given.c // rows)
+            shape = matrices._replace(w=matrices.c, c=matrices.w)
+            values = source._transposed(matrices, (0, 1, 3, 2))
+            kernels.move(device, shape, self._place(shape), values)
+        elif source._is_dense:
+            kernels.move(device, own, self._place(own), source._transposed(given, axes))
+        elif self._is_dense:
+            inverse = tuple(np.argsort(axes).tolist())
+            kernels.move(device, given, self._transposed(own, inverse), source._place(given))
+        else:
+            with BufferArena(device, device.allocate(source.total_size)) as arena:
+                dense = ours(arena.tensor(0, source.shape, source.data_type))
+                dense._copy(source)
+                self._permute(dense, axes)
+
+    def _transposed(self, shape: BHWC, axes: tuple[int, ...]) -> InBuffer:
+        return InBuffer(self.data_type, self._span, Strides.dense(shape, axes))
 
     def _accumulate(self, source: ob.Tensor) -> None:
         if not self._device_can_compute:
             return super()._accumulate(source)
-        with self._editing(keep=True) as target:
-            return kernels.accumulate(self._device, target, _ours(source)._values())
+        shape, (target, values) = places_of(self, source)
+        return kernels.accumulate(self._device, shape, target, values)
 
 
-class ClTrainableTensor(ClTensor, ob.TrainableTensor):
-    """Takes each optimizer step in one kernel."""
-
-    def _sgd(self, gradient: ob.Tensor, learning_rate: float) -> None:
-        if not self._device_can_compute:
-            return super()._sgd(gradient, learning_rate)
-        with self._editing(keep=True) as weights:
-            return kernels.sgd(self._device, weights, _ours(gradient)._values(), learning_rate)
-
-    def _adam(self, gradient: ob.Tensor, m: ob.Tensor, v: ob.Tensor, step: ob.AdamStep) -> None:
-        if not self._device_can_compute:
-            return super()._adam(gradient, m, v, step)
-        with (
-            self._editing(keep=True) as weights,
-            _ours(m)._editing(keep=True) as mean,
-            _ours(v)._editing(keep=True) as square,
-        ):
-            slope = _ours(gradient)._values()
-            return kernels.adam(self._device, weights, slope, mean, square, step)
+def places_of(*tensors: ob.Tensor) -> tuple[BHWC, list[Place]]:
+    """Return the shape in which a kernel walks tensors of one shape, and the place of each."""
+    own = [ours(tensor) for tensor in tensors]
+    first = own[0]
+    if all(tensor._is_dense for tensor in own):
+        shape = BHWC(1, 1, 1, first._span.length)
+    else:
+        shape = to_bhwc(first.info)
+    return shape, [tensor._place(shape) for tensor in own]
 
 
-def _ours(tensor: ob.Tensor) -> ClTensor:
+def ours(tensor: ob.Tensor) -> ClTensor:
     """Return the tensor, or a view if a host has bound one of another class in our arena."""
     if isinstance(tensor, ClTensor):
         return tensor

@@ -1,35 +1,26 @@
-kernel void convert(ulong count,
-                    global target_t *target, ulong target_start,
-                    global const source_t *source, ulong source_start) {
-    target += target_start;
-    source += source_start;
-    FOR_EACH(i, count) {
-        target[i] = store_target(load_source(source[i]));
+// Copies or converts. Each write sets the padding too, which an earlier tensor may have dirtied.
+kernel void move(Shape shape,
+                 global target_t *target, View to,
+                 global const source_t *source, View from) {
+    FOR_EACH(i, texels_in(shape)) {
+        const Texel texel = texel_at(i, shape);
+        for (uint k = 0; k < texel.channels; k++) {
+            target[at(to, texel, k)] = store_target(load_source(source[at(from, texel, k)]));
+        }
+        FOR_PADDING(k, to, texel) target[at(to, texel, k)] = 0;
     }
 }
 
 // Integers arrive as unsigned, for which wrapping around is defined.
-kernel void accumulate(ulong count,
-                       global target_t *target, ulong target_start,
-                       global const source_t *source, ulong source_start) {
-    target += target_start;
-    source += source_start;
-    FOR_EACH(i, count) {
-        target[i] = store_target(load_target(target[i]) + load_source(source[i]));
-    }
-}
-
-// From [batch, rows, columns] to [batch, columns, rows]. Neighbours write neighbouring values.
-kernel void transpose(ulong count,
-                      global target_t *target, ulong target_start,
-                      global const source_t *source, ulong source_start,
-                      ulong rows, ulong columns) {
-    target += target_start;
-    source += source_start;
-    FOR_EACH(i, count) {
-        const ulong row = i % rows;
-        const ulong column = i / rows % columns;
-        const ulong batch = i / rows / columns;
-        target[i] = source[(batch * rows + row) * columns + column];
+kernel void accumulate(Shape shape,
+                       global target_t *target, View to,
+                       global const source_t *source, View from) {
+    FOR_EACH(i, texels_in(shape)) {
+        const Texel texel = texel_at(i, shape);
+        for (uint k = 0; k < texel.channels; k++) {
+            global target_t *total = target + at(to, texel, k);
+            *total = store_target(load_target(*total) + load_source(source[at(from, texel, k)]));
+        }
+        FOR_PADDING(k, to, texel) target[at(to, texel, k)] = 0;
     }
 }

@@ -1,6 +1,9 @@
 """A NumPy model of the stored layout, and a way to see what is really stored."""
 
+import time
+
 import numpy as np
+import pytest
 
 import onert_backend as ob
 
@@ -50,3 +53,12 @@ def dense(backend, values, **options):
     tensor = backend.allocate(values.nbytes).tensor(0, values.shape, values.dtype, **options)
     tensor.write(values)
     return tensor
+
+
+def assert_only_we_hold(objects):
+    """A driver's thread may drop its references just after it reports a command as done."""
+    for _ in range(1000):
+        if all(memory.reference_count == 1 for memory in objects):
+            return
+        time.sleep(0.01)
+    pytest.fail("an OpenCL object was not released")

@@ -74,6 +74,22 @@ def test_work_items_take_several_values_when_there_are_too_few(backend, monkeypa
     np.testing.assert_array_equal(tensor.read(), 2 * values)
 
 
+@pytest.mark.parametrize("widest", [1, 48])
+def test_group_is_no_wider_than_the_device_allows(backend, cl, monkeypatch, widest):
+    tensor, groups = dense(backend, values := values_of(1001)), []
+    term, enqueue = dense(backend, values), cl.Kernel.__call__
+
+    def record(kernel, queue, items, group, *arguments):
+        groups.append(group)
+        return enqueue(kernel, queue, items, group, *arguments)
+
+    monkeypatch.setattr(cl.Device, "max_work_item_sizes", property(lambda _: [widest, 512, 512]))
+    monkeypatch.setattr(cl.Kernel, "__call__", record)
+    tensor.accumulate(term)
+    assert groups == [(widest,)]
+    np.testing.assert_array_equal(tensor.read(), 2 * values)
+
+
 def test_multiply_and_subtract_round_separately(backend):
     w, g = values_of(1001), values_of(1001, seed=1)
     weights = backend.tensor_types.trainable(ob.OperandInfo(1001, "float32"))

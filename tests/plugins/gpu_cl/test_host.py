@@ -49,6 +49,24 @@ def test_overlap_between_a_buffer_and_its_sub_buffer_is_seen(backend, cl):
     np.testing.assert_array_equal(whole.tensor(step, 3 * step, "uint8").read(), values)
 
 
+@pytest.mark.parametrize("share", [False, True])
+def test_host_can_make_a_sub_buffer_of_every_built_tensor(backend, cl, share):
+    registry = ob.TensorRegistry()
+    with ob.TensorBuilder(registry, backend, optimizer=ob.Adam(), share=share) as builder:
+        for index in range(6):
+            info = ob.OperandInfo((1, 4 * index + 4), "float32", constant=index < 3)
+            builder.register_tensor_info(index, info)
+            builder.notify_first_use(index)
+        builder.allocate()
+        weights = registry.trainable_tensors.values()
+        variables = [variable for weight in weights for variable in weight.opt_vars]
+        for seed, tensor in enumerate((*weights, *variables, *registry.non_const_tensors.values())):
+            tensor.write(values := values_of(tensor.shape, seed=seed))
+            own = tensor.cl_memory.get_sub_region(tensor.cl_offset, values.nbytes)
+            cl.enqueue_copy(backend.queue, seen := np.empty_like(values), own)
+            np.testing.assert_array_equal(seen, values)
+
+
 def test_unusable_memory_is_refused(backend, cl):
     foreign = cl.Context([backend.queue.device])
     for memory, reason in [

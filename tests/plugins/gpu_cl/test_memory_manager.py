@@ -1,7 +1,6 @@
 """Shapes, the fallback of storage types, the reserver, reuse and freeing."""
 
 import itertools
-import time
 
 import numpy as np
 import pytest
@@ -9,7 +8,13 @@ import pytest
 import onert_backend as ob
 from onert_backend_gpu_cl import BHWC, Precision, StorageType
 from onert_backend_gpu_cl.limits import Extent
-from tests.plugins.gpu_cl.support import IMAGE_TYPES, STORAGE_TYPES, built, values_of
+from tests.plugins.gpu_cl.support import (
+    IMAGE_TYPES,
+    STORAGE_TYPES,
+    assert_only_we_hold,
+    built,
+    values_of,
+)
 
 INFO = ob.OperandInfo((2, 3, 5, 6), "float32")
 STORED_BYTES = 2 * 3 * 5 * 8 * 4
@@ -28,15 +33,6 @@ def storage_for(backend, info, wanted):
 
 def limit(backend, storage_type, **changes):
     backend.image_limits[storage_type] = backend.image_limits[storage_type]._replace(**changes)
-
-
-def assert_only_we_hold(objects):
-    """A driver's thread may drop its references just after it reports a command as done."""
-    for _ in range(1000):
-        if all(memory.reference_count == 1 for memory in objects):
-            return
-        time.sleep(0.01)
-    pytest.fail("an OpenCL object was not released")
 
 
 def one_of_each(backend):

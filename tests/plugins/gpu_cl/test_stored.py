@@ -126,9 +126,37 @@ def test_half_precision_keeps_optimizer_variables_in_float32(open_backend, stora
             tensor.fill(0)
         ob.load_checkpoint(registry, tmp_path / "run.safetensors")
 
-        assert weights.descriptor.data_type == "float16"
-        np.testing.assert_allclose(weights.read(), start - 0.5 * g / (g + 3.16e-6), rtol=2e-3)
+        np.testing.assert_allclose(weights.read(), start - 0.5 * g / (g + 3.16e-6), atol=1e-4)
         assert_stores(backend, weights.opt_vars[1], np.float32(1 - 0.999) * (g * g))
+
+
+@pytest.mark.parametrize("slot_texels", [1, 4, 10, 25, 40])
+def test_tensor_larger_than_a_slot_is_worked_on_in_pieces(backend, monkeypatch, slot_texels):
+    """The sizes cut the batch, the columns, the slices and the rows in turn."""
+    monkeypatch.setattr("onert_backend_gpu_cl.places.SLOT_BYTES", 16 * slot_texels)
+    values, nchw = values_of(SHAPE), ob.OperandInfo((2, 6, 3, 5), "float32")
+    tensor = built(backend, INFO, layout="NHWC")
+    other = built(backend, INFO, storage_type="TEXTURE_2D")
+    tensor.write(values)
+    other.fill(3)
+    tensor.accumulate(other)
+    assert_stores(backend, tensor, values + 3)
+    for planar in (
+        built(backend, nchw, layout="NCHW"),
+        dense(backend, values_of(nchw.shape), layout="NCHW"),
+    ):
+        planar.copy_from(tensor)
+        tensor.fill(0)
+        tensor.copy_from(planar)
+        np.testing.assert_array_equal(planar.read(), values.transpose(0, 3, 1, 2) + 3)
+        assert_stores(backend, tensor, values + 3)
+
+
+def test_float16_stored_as_float32_still_rounds_to_float16(backend):
+    tensor = built(backend, ob.OperandInfo(SHAPE, "float16"), precision="F32")
+    tensor.write(a := values_of(SHAPE, "float16"))
+    tensor.accumulate(dense(backend, b := values_of(SHAPE, "float16", seed=1)))
+    assert_stores(backend, tensor, (a + b).astype("float32"))
 
 
 def test_stored_tensor_refuses_memory_of_another_kind(backend):
