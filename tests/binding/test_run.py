@@ -1,10 +1,11 @@
 import numpy as np
+import onnx
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import onert_backend as ob
 from examples.numpy_host import OPERATORS, cross_entropy
-from tests.binding.models import bound, infer, sample, train, weights, weights_of
+from tests.binding.models import bound, infer, onnx_model, sample, train, weights, weights_of
 from tests.tflite_builder import ModelBuilder
 
 
@@ -162,6 +163,32 @@ def test_plan_for_a_target_runs_with_its_scratch_and_overlaps(write, tmp_path):
         assert np.array_equal(
             infer(model, image, {"CONV_2D": convolve}), infer(bound(source), image)
         )
+
+
+def test_master_weights_keep_steps_too_small_for_a_half(write, backend):
+    builder = ModelBuilder()
+    inputs = [builder.input((2,), "float16"), builder.constant(np.ones(2, np.float16))]
+    path = write(
+        builder.finish(builder.op("ADD", inputs, builder.tensor((2,), "float16"))), "m.tflite"
+    )
+    add = ob.Operator(
+        forward=lambda: None, backward=lambda input_derivatives: input_derivatives[1].fill(1)
+    )
+    for master_weights, expected in ((False, 1), (True, 1 - 2**-10)):
+        optimizer = ob.SGD(learning_rate=2**-13, master_weights=master_weights)
+        with bound(path, backend=backend, optimizer=optimizer) as model:
+            for _ in range(8):
+                model.run({"ADD": add}, loss=lambda: None)
+            assert model.registry.get_tensor(1).read().tolist() == [expected] * 2
+
+
+def test_onnx_operator_gets_its_attributes(tmp_path):
+    attributes = {"auto_pad": "SAME_UPPER", "kernel_shape": (2,), "ceil_mode": 0}
+    node = onnx.helper.make_node("MaxPool", ["x"], ["y"], **attributes)
+    onnx.save(onnx_model([node], {"x": [1, 1, 4]}, {"y": [1, 1, 4]}, {}), tmp_path / "model.onnx")
+    seen = []
+    bound(tmp_path / "model.onnx").run({"MaxPool": lambda options: seen.append(options)})
+    assert seen == [attributes]
 
 
 def loop_model():
