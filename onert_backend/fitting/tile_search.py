@@ -27,7 +27,7 @@ _PART_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28)
 _PATIENCE = 2  # Rows divide unevenly, so one more part may not help where two more do.
 _CAP_STEP = 1.005
 _MAX_REFINED = 6  # routes
-_FIRST_HEIGHTS = (40, 55, 70, 85)
+_FIRST_HEIGHTS = (30, 45, 60, 75, 90, 100)
 _BELOW_FLOOR = 0.9  # The floor is found before stages are refined.
 _MAX_SKETCHED = 1_500_000  # steps in all, which bounds the time on any model
 
@@ -60,7 +60,10 @@ class StageSearch:
         self._graph, self._estimator, self._max_work = graph, estimator, max_work
         self._layers, self._readers = layers_of(graph), readers_of(graph)
         self._options: dict[range, list[Option]] = {}
-        self._floor = self._sketched = 0  # No route goes below the floor.
+        self._sketched = 0
+        pairs = zip(estimator.live, self._layers, strict=True)
+        # No route has a lower head. It rises as operators turn out to be hard to shrink.
+        self._floor = max((live for live, layer in pairs if layer is None), default=0)
 
     def explore(self) -> Iterator[float]:
         """List stages, the largest operators' first. Yield the share done, to allow a stop."""
@@ -87,12 +90,13 @@ class StageSearch:
         return self._routes(room)
 
     def _variations(self, stage: Stage) -> Iterator[Option]:
-        """Yield a stage with a lower first strip. That is too slow to try on every stage."""
+        """Yield a stage with strips of uneven heights. That is too slow to try on every stage."""
         layers, cut = stage
         if isinstance(cut, Strips):
-            for fewer, height, keeps in product((0, 1, 2), _FIRST_HEIGHTS, Keeps):
+            styles = self._styles(layers)
+            for fewer, height, keeps in product((-1, 0, 1, 2), _FIRST_HEIGHTS, styles):
                 varied = Strips(cut.parts - fewer, keeps, cut.crops, height)
-                if varied.parts > 1 and (cost := self._cost(layers, varied)):
+                if cost := self._cost(layers, varied):
                     yield Option(Stage(layers, varied), cost)
 
     def _cost(self, layers: tuple[Layer, ...], cut: Strips | Groups) -> Cost | None:
@@ -134,10 +138,16 @@ class StageSearch:
         if self._estimator.floor(layers) >= whole:
             return []
         options = list(self._ever_finer(layers, Groups, whole))
-        styles = {frozenset(kept_tensors(self._graph, layers, keeps)): keeps for keeps in Keeps}
-        for keeps, crops in product(styles.values(), (True, False)):
+        for keeps, crops in product(self._styles(layers), (True, False)):
             options += self._ever_finer(layers, partial(Strips, keeps=keeps, crops=crops), whole)
         return _unbeaten(options)
+
+    def _styles(self, layers: tuple[Layer, ...]) -> list[Keeps]:
+        """Return the ways to treat shared rows that differ for these layers."""
+        styles: dict[frozenset[int], Keeps] = {}
+        for keeps in (Keeps.NONE, Keeps.ALL, Keeps.NARROW):
+            styles.setdefault(frozenset(kept_tensors(self._graph, layers, keeps)), keeps)
+        return list(styles.values())
 
     def _ever_finer(
         self, layers: tuple[Layer, ...], cut_into: Callable[[int], Strips | Groups], whole: int

@@ -70,7 +70,9 @@ class _Chooser:
                 return form
             shortfall = max(shortfall, (form.size - self._estimate(route)) // 2)
 
-        by_size = sorted(routes, key=lambda route: (route.size, route.work))
+        # Routes with one peak mostly share the stage that sets it, and so pack alike.
+        lightest = {route.peak: route for route in sorted(routes, key=lambda route: -route.tail)}
+        by_size = sorted(lightest.values(), key=lambda route: (route.size, route.work))
         for route in self._few(r for r in by_size if self._estimate(r) < self._smallest.size):
             self._form(route)
         return self._smallest

@@ -7,7 +7,7 @@ rows, and those are either computed again or kept.
 
 import enum
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from onert_backend.ir.graph import Graph
@@ -32,7 +32,7 @@ class Strips(NamedTuple):
     """A way to cut a run of layers by rows. `reading_of` explains `crops`.
 
     Attributes:
-        first_height: That of the first strip, in percent of the others'. It runs while its
+        first_height: That of the first strip, in percent of the last's. It runs while its
             source is still whole, so it has least room.
     """
 
@@ -76,9 +76,13 @@ def _tasks(graph: Graph, layers: Sequence[Layer], strips: Strips) -> list[list[_
     """Return each strip's tasks, in the order that they run."""
     output, keepable = layers[-1].output, kept_tensors(graph, layers, strips.keeps)
     height = graph.operands[output].shape[ROWS]
-    shares = [strips.first_height + 100 * k for k in range(strips.parts)]
+    if not 2 <= strips.parts <= MAX_STRIPS:
+        return None
+    # Heights grow evenly from the first strip to the last.
+    growth, steps = 100 - strips.first_height, strips.parts - 1
+    shares = list(accumulate(strips.first_height * steps + growth * k for k in range(strips.parts)))
     edges = [0, *(height * share // shares[-1] for share in shares)]
-    if not 2 <= strips.parts <= MAX_STRIPS or len(set(edges)) < len(edges):
+    if len(set(edges)) < len(edges):
         return None
     held: dict[int, range] = {}
     all_tasks = []

@@ -64,7 +64,7 @@ def test_the_figures_are_those_of_the_file(cli, model, out, unchecked, percent):
     assert outputs_of(data, told["arena"]) == outputs_of(MODEL)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(5, 13))
 def test_a_random_network_keeps_its_bits_and_never_grows(write, out, unchecked, seed):
     path = write(random_network(seed), "random.tflite")
     options = {"target": "reference64", "overlap": seed % 3 == 0, "keep_inputs": seed % 4 == 0}

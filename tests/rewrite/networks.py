@@ -114,7 +114,7 @@ def random_network(seed):
     return net.finish(x)
 
 
-def bottlenecks(data_type="int8", side=48):
+def bottlenecks(data_type="int8", side=32):
     """The start of a MobileNetV2, and a classifier that hardly notices a wrong row."""
     net = Network(0, data_type)
     x = net.pad(net.start((1, side, side, 3)), (0, 1), (0, 1))

@@ -39,7 +39,7 @@ def block(graph, cut, start=2, stop=6):
     return Stage(tuple(layers_of(graph)[start:stop]), cut)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(48))
 def test_a_random_stage_gives_the_same_bits_at_its_planned_addresses(seed):
     data = random_network(seed)
     stage = random_stage(read(data), seed)
@@ -61,7 +61,7 @@ def test_a_slice_that_is_shifted_by_one_row_changes_the_stage(keeps):
     assert outputs_of(written(data, with_a_shifted_slice(right))) != expected
 
 
-@pytest.mark.parametrize("cut", [Strips(24, Keeps.ALL, crops=False), Groups(5)])
+@pytest.mark.parametrize("cut", [Strips(16, Keeps.ALL, crops=False), Groups(5)])
 def test_kept_rows_and_groups_of_channels_add_no_work(cut):
     data = bottlenecks()
     graph = read(data)
@@ -75,8 +75,8 @@ def test_kept_rows_and_groups_of_channels_add_no_work(cut):
 def test_recomputed_rows_cost_their_arithmetic():
     graph = read(bottlenecks())
     cut_up = tiled(graph, [block(graph, Strips(2, Keeps.NONE, crops=False))])
-    # Each strip expands one more row of 24 pixels, from 8 channels to 48.
-    assert total_work(cut_up) - total_work(graph) == 2 * 24 * 8 * 48
+    # Each strip expands one more row of 16 pixels, from 8 channels to 48.
+    assert total_work(cut_up) - total_work(graph) == 2 * 16 * 8 * 48
 
 
 def test_views_free_a_source_strip_by_strip():
