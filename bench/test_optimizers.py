@@ -79,7 +79,7 @@ def test_apply_all(request, record, name):
         lambda: total.accumulate(term),
         lambda: torch_total.add_(torch_term),
     )
-    ours, clipped, singly, theirs, *additions = fastest(jobs, calls=max(1, 1_000_000 // count))
+    ours, clipped, singly, theirs, *additions = fastest(jobs, calls=max(1, 2_000_000 // count))
     moved, bandwidth = ADAM_BYTES_PER_VALUE * count / ours, 3 * total.total_size / min(additions)
     record(
         "One Adam step in float32, in microseconds",

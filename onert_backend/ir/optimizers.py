@@ -93,7 +93,8 @@ class _Optimizer(ABC):
         if max_norm is not None and max_norm != math.inf:  # No limit, to learn the norm.
             max_norm = _setting("max_norm", max_norm)
         numbers = self._numbers(whole_number(step, "The step", minimum=1))
-        numbers = numbers._replace(scale=_setting("scale", scale))
+        if scale != 1:
+            numbers = numbers._replace(scale=_setting("scale", scale))
         return registry._apply_all(self._scheme, numbers, max_norm)
 
     @cached_property

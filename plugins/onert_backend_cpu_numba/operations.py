@@ -57,13 +57,18 @@ def add_integers(target: _Flat, source: _Flat) -> None:
 
 def update(arrays: UpdateArrays, step: ob.UpdateStep) -> None:
     weights, gradient, m, v, master = arrays
-    if weights.nbytes >= SPLIT_FROM:
-        UpdateTable([arrays]).update(step)
-        return
     kind = weights.dtype, gradient.dtype, m is None, v is None, master is None
     if kind not in _compiled_updates:
         _compiled_updates[kind] = _compiled(arithmetic.update, arrays, _ANY_STEP)
-    _compiled_updates[kind](arrays, step)
+    kernel = _compiled_updates[kind]
+    if weights.nbytes < SPLIT_FROM:
+        kernel(arrays, step)
+        return
+
+    def work(start: int, stop: int) -> None:
+        kernel(tuple(None if array is None else array[start:stop] for array in arrays), step)
+
+    split(work, len(weights), weights.nbytes)
 
 
 class UpdateTable:
@@ -90,6 +95,9 @@ class UpdateTable:
 
     def _share_out(self, work: Callable[[slice], object]) -> None:
         """Give each thread the pieces that start in its share of the values."""
+        if self._bytes < SPLIT_FROM:
+            work(slice(None))
+            return
         starts = self._starts
 
         def share(start: int, stop: int) -> None:

@@ -11,7 +11,7 @@ from onert_backend_cpu_numba.shortcuts import for_accumulate, for_copy, operatio
 from onert_backend_cpu_numba.threads import SPLIT_FROM
 from onert_backend_cpu_numba.views import CONVERTIBLE, Views, matrix_of
 
-_SMALL_BYTES = 64 << 10  # Up to here NumPy's fill is done before a kernel could catch up.
+_SMALL_BYTES = 64 << 10  # Up to here the way that is quickest to start is quickest of all.
 
 
 def _views_of(tensor: ob.Tensor) -> Views:
@@ -46,6 +46,9 @@ class CpuTensor(ob.Tensor):
     def copy_from(self, source: ob.ITensor) -> None:
         ours, theirs = self._cpu_views, getattr(source, "_cpu_views", None)
         if ours and theirs and ours.size < SPLIT_FROM:
+            if ours.form is theirs.form and ours.size <= _SMALL_BYTES:
+                ours.memory[:] = theirs.memory  # This allows for overlap.
+                return None
             are_apart = ours.end <= theirs.start or theirs.end <= ours.start
             if are_apart and (shortcut := for_copy(ours.form, theirs.form)):
                 return shortcut(ours, theirs)
@@ -100,6 +103,16 @@ class CpuTensor(ob.Tensor):
 
 class CpuTrainableTensor(CpuTensor, ob.TrainableTensor):
     """Takes each optimizer step in one pass."""
+
+    def apply_sgd(self, gradient: ob.ITensor, learning_rate: float) -> None:
+        ours, theirs = self._cpu_views, getattr(gradient, "_cpu_views", None)
+        if ours and theirs and ours.form is theirs.form and not self.is_frozen:
+            are_apart = ours.end <= theirs.start or theirs.end <= ours.start
+            if are_apart:
+                arrays = ours.numbers, theirs.numbers, None, None, None
+                operations().update(arrays, ob.UpdateStep(learning_rate))
+                return
+        super().apply_sgd(gradient, learning_rate)
 
     def _update(self, update: ob.Update, step: ob.UpdateStep) -> None:
         operations().update(_arrays_of(update), step)

@@ -46,6 +46,7 @@ class Views:
         values: In the tensor's own type.
         numbers: In the type that arithmetic kernels take.
         bits: As unsigned integers.
+        memory: The same, as a memoryview.
         start, end: The addresses that they lie between.
         plain_types, lowest, highest: The numbers that a value can take with no further check.
     """
@@ -55,10 +56,14 @@ class Views:
         self.values: NDArray[Any] = tensor.numpy().ravel()
         self.numbers = self.values.view(self.form.kernel_type)
         self.bits = self.values.view(self.form.bits_type)
+        self.memory = self.bits.data
         self.size = tensor.total_size
         self.start = self.values.ctypes.data
         self.end = self.start + self.size
         self.plain_types, self.lowest, self.highest = _plain_numbers(self.values.dtype)
+
+    def __deepcopy__(self, memo: object) -> None:
+        """Leave a tensor's copy with no views, as these addresses are not its own."""
 
 
 def _plain_numbers(dtype: np.dtype[Any]) -> tuple[tuple[type, ...], float, float]:

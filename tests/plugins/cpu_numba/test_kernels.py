@@ -1,3 +1,4 @@
+import copy
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
@@ -141,3 +142,12 @@ def test_large_updates_in_threads_give_the_bits_of_numpy(cpu, optimizer, data_ty
         expected = plain.trainable_tensors[index]
         for a, b in zip((weight, *weight.opt_vars), (expected, *expected.opt_vars), strict=True):
             assert_holds(a, b.read())
+
+
+def test_deep_copy_of_a_trained_registry_keeps_its_values(cpu):
+    optimizer = ob.SGD(learning_rate=1)
+    registry = built(cpu, optimizer, [np.zeros(4, np.float32)])
+    optimizer.apply_all(registry)
+    snapshot = copy.deepcopy(registry)
+    optimizer.apply_all(registry)
+    assert [r.trainable_tensors[0].read()[0] for r in (snapshot, registry)] == [-1, -2]
