@@ -47,7 +47,7 @@ class PlacedMemoryManager(MemoryManager):
             raise InvalidInputError(
                 f"Give the memory as a list, with one entry for each pool: {len(sizes)} in all."
             )
-        self._device, self._sizes, self._memories = backend, sizes, memories
+        self._arena_source, self._sizes, self._memories = backend, sizes, memories
         self._regions = regions
         self.arenas: tuple[Arena, ...] = ()
 
@@ -62,7 +62,11 @@ class PlacedMemoryManager(MemoryManager):
 
     def _allocate_apart(self) -> Iterator[tuple[Index, Buffer]]:
         for pool, (size, memory) in enumerate(zip(self._sizes, self._memories, strict=True)):
-            arena = self._device.allocate(size) if memory is None else self._device.wrap(memory)
+            arena = (
+                self._arena_source.allocate(size)
+                if memory is None
+                else self._arena_source.wrap(memory)
+            )
             self.arenas += (arena,)
             if arena.size < size:
                 raise CapacityError(
