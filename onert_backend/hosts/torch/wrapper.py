@@ -1,31 +1,19 @@
-"""When to record, to plan and to plan again."""
+"""A training step, wrapped."""
 
 import functools
-import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Generic, ParamSpec, Self, TypeVar
-
-import numpy as np
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any, Generic, ParamSpec, Self, TypeVar
 
 from onert_backend._files import StrPath
-from onert_backend._values import Int64Array
-from onert_backend.errors import CapacityError, InvalidInputError, OnertBackendError, StateError
+from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.formats.trace_csv import write_trace
-from onert_backend.hosts.torch.session import Log, Session
-from onert_backend.hosts.torch.step_plan import StepPlan, load_step_plan, plan_step
-
-_logger = logging.getLogger(__name__)
+from onert_backend.hosts.torch.arena import StepArena
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-
-_NO_TABLE = np.empty((0, 2), np.int64)
-_POOR_SHARE = 0.02  # of a step's bytes missed, beyond those that the plan leaves to the heap
-_GIVE_WAY_SHARE = 0.125  # of the arena's size missed, past which its idle pages are dropped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,20 +40,17 @@ class PlannedStep(Generic[_Arguments, _Result]):
         if not callable(step):
             raise InvalidInputError(f"planned takes a function that runs one step, not {step!r}.")
         functools.update_wrapper(self, step, updated=())
-        self._step, self._session = step, Session()
-        self._file = None if plan_file is None else Path(plan_file).absolute()
+        self._step, self._arena = step, StepArena(plan_file)
         self._busy, self._closed = threading.Lock(), False
-        self._stats = StepStats()
-        self._plan: StepPlan | None = None
-        self._first: Log | None = None
-        self._steps = self._whole_steps = 0  # the second counts only since the last exception
-        self._poor_steps, self._patience, self._attempts = 0, 2, 0
-        self._load()
 
     @property
     def stats(self) -> StepStats:
         """How the steps have gone so far."""
-        return self._stats
+        return StepStats(**vars(self._arena.stats))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """Bind like a function, so that `@planned` works on a method. Instances share the plan."""
+        return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
         # A call from inside the step, or from a second thread, is not a step of its own.
@@ -74,13 +59,8 @@ class PlannedStep(Generic[_Arguments, _Result]):
         try:
             if self._closed:
                 return self._step(*arguments, **options)
-            table, whole_steps = self._table(), self._whole_steps
-            self._steps, self._whole_steps = self._steps + 1, 0
-            with self._session.step(table):
-                result = self._step(*arguments, **options)
-            self._whole_steps = whole_steps + 1
-            self._review(table)
-            return result
+            with self._arena.step():
+                return self._step(*arguments, **options)
         finally:
             self._busy.release()
             if self._closed:
@@ -88,15 +68,15 @@ class PlannedStep(Generic[_Arguments, _Result]):
 
     def write_trace(self, path: StrPath) -> None:
         """Write the planned step as a trace, for `onert-backend plan --html`."""
-        if self._plan is None:
+        if self._arena.problem is None:
             raise StateError("No step has been recorded yet. Run two steps first.")
-        write_trace(self._plan.plan.problem, path)
+        write_trace(self._arena.problem, path)
 
     def close(self) -> None:
         """Give the arena up. Tensors in it stay valid, and later calls run the plain step."""
         self._closed = True
         if self._busy.acquire(blocking=False):  # Otherwise the step that is running will do it.
-            self._session.close()
+            self._arena.close()
             self._busy.release()
 
     def __enter__(self) -> Self:
@@ -104,70 +84,3 @@ class PlannedStep(Generic[_Arguments, _Result]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _table(self) -> Int64Array:
-        if self._plan is None:
-            return _NO_TABLE
-        return self._plan.steady if self._steps else self._plan.first
-
-    def _review(self, table: Int64Array) -> None:
-        """Count the step that has just ended, and plan if there is cause."""
-        tally, stats = self._session.tally, self._stats
-        if self._plan is not None:
-            counts = stats.planned + tally.served, stats.fallbacks + tally.missed
-            self._stats = replace(stats, planned=counts[0], fallbacks=counts[1])
-        if self._first is None and self._whole_steps == 2:
-            self._first = self._session.logs()[0]
-
-        unexpected = tally.missed_bytes - _left_to_the_heap(table)
-        is_poor = unexpected > _POOR_SHARE * (tally.served_bytes + tally.missed_bytes)
-        self._poor_steps = self._poor_steps + 1 if is_poor else 0
-        if is_poor and self._plan is not None:
-            self._session.trim_heap()  # The next step may well be in the arena again.
-        if self._first is None or self._whole_steps < 2 or self._poor_steps < self._patience:
-            return
-        # One odd step, such as a smaller last batch, is no change for good.
-        before, last = self._session.logs()
-        if self._plan is None or np.array_equal(before.sizes, last.sizes):
-            self._plan_again(self._first, before, last)
-
-    def _plan_again(self, first: Log, before: Log, last: Log) -> None:
-        """Plan, and save the plan. Training goes on whatever fails."""
-        # Backing off keeps a pattern that swings to and fro from planning all the time.
-        self._poor_steps, self._patience = 0, 2 + 2 * self._attempts**2
-        self._attempts += 1
-        try:
-            plan = plan_step(first, before, last)
-            self._adopt(plan)
-            self._stats = replace(self._stats, plans=self._stats.plans + 1)
-            if self._file:
-                plan.save(self._file)
-        except (OnertBackendError, OSError) as error:
-            _logger.warning("The step could not be planned, or its plan not saved: %s", error)
-
-    def _adopt(self, plan: StepPlan) -> None:
-        size, expected = plan.plan.size, max(map(_left_to_the_heap, (plan.first, plan.steady)))
-        if not self._session.set_arena(size, give_way_after=expected + int(_GIVE_WAY_SHARE * size)):
-            raise CapacityError(f"There is no memory for an arena of {size:,} bytes.")
-        self._session.trim_heap()
-        self._plan, self._stats = plan, replace(self._stats, arena_bytes=size)
-
-    def _load(self) -> None:
-        if self._file is None or not self._file.exists():
-            return
-        if not self._file.is_file():
-            raise InvalidInputError(f"The plan file {self._file} is not a file.")
-        try:
-            self._adopt(load_step_plan(self._file))
-        except OnertBackendError as error:
-            aside = self._file.with_name(f"{self._file.name}.unusable")
-            _logger.warning(
-                "%s It is kept as %s, and the step will be planned again.", error, aside
-            )
-            with suppress(OSError):  # Another rank may have moved it.
-                self._file.replace(aside)
-
-
-def _left_to_the_heap(table: Int64Array) -> int:
-    """Return the bytes that a table gives no offset."""
-    return int(table[table[:, 1] < 0, 0].sum())

@@ -223,6 +223,19 @@ def test_version_1_opens_whole(write):
     assert (step.stats.arena_bytes, step.stats.planned, step.stats.fallbacks) == (4128, 2, 0)
 
 
+def test_decorated_method_gets_its_instance():
+    class Scaler:
+        factor = 3
+
+        @planned
+        def step(self, inputs):
+            return (inputs * self.factor).tolist()
+
+    assert Scaler().step(torch.ones(2)) == [3, 3]
+    assert Scaler().step.stats == Scaler.step.stats
+    Scaler().step.close()
+
+
 def test_recorded_step_is_a_trace(saved, write, tmp_path):
     with planned(print, plan_file=write(saved, "step.json")) as step:
         step.write_trace(tmp_path / "step.csv")
