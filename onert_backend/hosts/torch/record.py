@@ -1,0 +1,95 @@
+"""What a step did: its operators in order, and the life of every storage that it touched."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from onert_backend._values import INT64_MAX, Int64Array
+
+
+class Kind(StrEnum):
+    """What a storage is for. A module's buffers count as weights."""
+
+    WEIGHTS = "weights"
+    STATE = "optimizer state"
+    INPUTS = "inputs"
+    GRADIENTS = "gradients"
+    ACTIVATIONS = "activations"
+
+
+class Phase(StrEnum):
+    """The part of a step in which an operator ran."""
+
+    FORWARD = "forward"
+    BACKWARD = "backward"
+    REPLAY = "replay"
+    OPTIMIZER = "optimizer"
+
+
+class Operator(NamedTuple):
+    """One call. A backward operator has the module of the forward one that it differentiates."""
+
+    name: str
+    module: str
+    phase: Phase
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Block:
+    """One storage, with the shape and type of the first tensor that was seen in it.
+
+    Attributes:
+        size: Its bytes. Of a storage from before the step, only the part that the step touched.
+        module: Where it was made. For a weight, its gradient or its state, the weight's name.
+        operator: What made it, or "" if no operator of this step did.
+        born: The first operator during which it is live.
+        died: One past the last.
+    """
+
+    size: int
+    shape: tuple[int, ...]
+    dtype: str
+    device: str
+    kind: Kind
+    module: str = ""
+    operator: str = ""
+    born: int = 0
+    died: int = INT64_MAX
+
+    @property
+    def name(self) -> str:
+        """A description such as "layers.0.mlp addmm float32[64, 512]"."""
+        parts = self.module, self.operator, f"{self.dtype}{list(self.shape)}"
+        return " ".join(filter(None, parts))
+
+
+@dataclass
+class StepRecord:
+    """One step. Time is a position in `operators`, which leaves out those that only make views."""
+
+    operators: list[Operator] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+
+    def load(self, blocks: list[Block] | None = None) -> Int64Array:
+        """Return the live bytes at each time, of all the blocks or of some."""
+        blocks = self.blocks if blocks is None else blocks
+        sizes = np.array([block.size for block in blocks], np.int64)
+        change = np.zeros(len(self.operators) + 2, np.int64)
+        np.add.at(change, np.array([block.born for block in blocks], np.int64), sizes)
+        np.subtract.at(change, np.array([block.died for block in blocks], np.int64), sizes)
+        return change.cumsum()[:-1]
+
+    def peak(self) -> tuple[int, int]:
+        """Return the time at which the most bytes are live, and those bytes."""
+        load = self.load()
+        return int(load.argmax()), int(load.max())
+
+    def totals(self, time: int) -> dict[Kind, int]:
+        """Return the bytes of each kind that are live at a time."""
+        totals = dict.fromkeys(Kind, 0)
+        for block in self.blocks:
+            if block.born <= time < block.died:
+                totals[block.kind] += block.size
+        return totals
