@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onert_backend.fitting.limits import Limits
+from onert_backend.fitting.recording import Recording
 from onert_backend.program.model_plan import AnyPlan
 from onert_backend.program.pipeline import ModelOptions
 
@@ -90,6 +91,24 @@ class Change:
     new_operators: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """How a training step runs.
+
+    Attributes:
+        optimizer: Its name, such as "AdamW". None if it is not known.
+        accumulate: How many runs the gradients are averaged over, if they are.
+        recomputed: The name of an operator or a module, for each time that one is run again.
+        extra_work: The share that this adds to the arithmetic of a step.
+    """
+
+    optimizer: str | None
+    batch: int | None = None
+    accumulate: int | None = None
+    recomputed: tuple[str, ...] = ()
+    extra_work: float = 0
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Fit:
     """How many bytes something needs, and whether it fits.
@@ -97,7 +116,7 @@ class Fit:
     Attributes:
         fits: None with no capacity, or where something that it needs cannot be known.
         parts: The bytes that count against the capacity: "tensors", and any "state", "runtime"
-            and "reserve".
+            and "reserve". A host names its own, such as "weights" and "activations".
         plan: The best found, whether or not it fits.
         notes: What was assumed or not counted, as sentences.
         advice: What to try next, the smallest result first. None is sought unless this is a miss,
@@ -123,6 +142,8 @@ class Fit:
     sought_advice: bool = False
     firmware: Firmware | None = None
     change: Change | None = None
+    training: Training | None = None
+    recording: Recording | None = None
     seconds: float = 0
 
     @property
@@ -140,7 +161,8 @@ class Fit:
         """What the other parts leave of the capacity for the tensors."""
         if self.limits.capacity is None:
             return None
-        return max(0, self.limits.capacity - self.size + self.parts["tensors"])
+        tensors = self.parts.get("tensors", self.plan.size)
+        return max(0, self.limits.capacity - self.size + tensors)
 
     def __repr__(self) -> str:
         verdict = {True: ", which fits", False: ", which does not fit", None: ""}[self.fits]
