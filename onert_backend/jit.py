@@ -12,7 +12,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+
+from onert_backend.errors import BackendUnavailableError
 
 __all__ = ["kernel", "step"]
 
@@ -26,11 +28,11 @@ _notices: dict[object, str] = {}
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls, on first use, and cache it on disk if possible."""
+    compiled = numba.njit(function, **_OPTIONS)
     try:
-        compiled = numba.njit(function, cache=True, **_OPTIONS)
+        compiled._cache = _Cache(function)
         notice = "Compiling kernels. This takes a few seconds, and later runs reuse them."
     except RuntimeError:  # Neither the install nor the home folder is writable.
-        compiled = numba.njit(function, **_OPTIONS)
         notice = "Compiling kernels. To keep them, set NUMBA_CACHE_DIR to a writable folder."
     _notices[compiled] = notice
     return cast(_Function, compiled)
@@ -40,6 +42,19 @@ def step(function: _Function) -> _Function:
     """Compile a function that only kernels call. It is inlined into them."""
     compiled = numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
     return cast(_Function, compiled)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """The cache that `cache=True` gives, but it says so when one of its files is damaged."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception as error:  # Unpickling damaged bytes can raise anything.
+            raise BackendUnavailableError(
+                f"The cache of compiled kernels cannot be read ({error!r}). Delete the .nbi and "
+                f".nbc files in {self.cache_path}, and they will be made again."
+            ) from error
 
 
 class _CompileLogger(event.Listener):  # type: ignore[misc]

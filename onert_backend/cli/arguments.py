@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from onert_backend._files import check_writable
 from onert_backend._values import size_in_bytes
 from onert_backend.errors import InvalidInputError
 
@@ -64,7 +65,4 @@ def check_output(output: Path | None, source: Path, suffixes: tuple[str, ...]) -
         return
     if output.suffix.lower() not in suffixes:
         raise InvalidInputError(f"The name {output} must end in {' or '.join(suffixes)}.")
-    if not output.parent.is_dir():
-        raise InvalidInputError(f"Cannot write {output}: there is no folder {output.parent}.")
-    if output.exists() and source.exists() and output.samefile(source):
-        raise InvalidInputError(f"Writing {output} would destroy the input. Choose another name.")
+    check_writable(output, source)

@@ -4,14 +4,14 @@ import json
 
 from onert_backend.backend.catalog import list_backends
 from onert_backend.cli.arguments import JsonFlag
-from onert_backend.cli.output import say_fields
+from onert_backend.cli.output import say, say_fields
 
 
 def backends(as_json: JsonFlag = False) -> None:
     """List the installed backends, and say which can run here."""
     statuses = list_backends()
     if as_json:
-        print(json.dumps([status._asdict() for status in statuses]))
+        say(json.dumps([status._asdict() for status in statuses]))
     else:
         say_fields(
             (f"{name} ", "available" if available else f"unavailable. {reason}")

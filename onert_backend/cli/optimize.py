@@ -10,7 +10,7 @@ from onert_backend import api
 from onert_backend.cli import arguments
 from onert_backend.cli.arguments import check_output, option
 from onert_backend.cli.progress import SearchWatcher
-from onert_backend.cli.summary import conclude
+from onert_backend.cli.summary import conclude, report
 from onert_backend.errors import InvalidInputError
 from onert_backend.fitting.job import DEFAULT_EXTRA_WORK
 from onert_backend.formats.c_header import HEADER_SUFFIXES
@@ -75,6 +75,7 @@ def optimize(
             time_limit=time_limit,
             progress=watcher,
         )
+        report(fit, html, time_limit, watcher)
     conclude(fit, as_json=as_json, html=html, output=output)
 
 

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from onert_backend.errors import InvalidInputError
+
 
 def printable(text: str) -> str:
     """Escape control characters, so that a name from a file cannot drive the terminal."""
@@ -13,7 +15,11 @@ def printable(text: str) -> str:
 
 def say(text: str = "") -> None:
     """Print one line of a result."""
-    print(printable(text))
+    try:
+        print(printable(text), flush=True)
+    except OSError as error:
+        sys.stdout = None  # Or Python would try to write the rest as it exits, and fail again.
+        raise InvalidInputError(f"Cannot write the standard output: {error.strerror}.") from None
 
 
 def say_fields(fields: Iterable[tuple[str, str]]) -> None:

@@ -10,7 +10,7 @@ from onert_backend import api
 from onert_backend.cli import arguments
 from onert_backend.cli.arguments import check_output, option, parse_size
 from onert_backend.cli.progress import SearchWatcher
-from onert_backend.cli.summary import conclude
+from onert_backend.cli.summary import conclude, report
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.plans import save_plan
 from onert_backend.ir.optimizers import SGD, Adam, AdamW, Optimizer
@@ -89,7 +89,7 @@ def plan(
     ] = None,
 ) -> None:
     """Plan an arena for a trace or a model, and verify the plan."""
-    check_output(output, source, (".json",) if pool or in_place or reorder else (".csv", ".json"))
+    check_output(output, source, (".json",) if pool else (".csv", ".json"))
     check_output(html, source, (".html", ".htm"))
     if (optimizer or train_last or recompute or accumulate) and not train:
         raise InvalidInputError(
@@ -124,6 +124,7 @@ def plan(
             time_limit=time_limit,
             progress=watcher,
         )
-    if output and fit.ok:
-        save_plan(fit.plan, output)
+        if output and fit.ok:
+            save_plan(fit.plan, output)
+        report(fit, html, time_limit, watcher)
     conclude(fit, as_json=as_json, html=html, output=output)

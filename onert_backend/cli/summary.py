@@ -8,6 +8,7 @@ from typing import NoReturn
 import typer
 
 from onert_backend.cli.output import complain, say, say_fields
+from onert_backend.cli.progress import SearchWatcher
 from onert_backend.fitting import wording
 from onert_backend.fitting.verdict import Fit
 from onert_backend.fitting.wording import Field
@@ -19,14 +20,19 @@ _PEAK_ROWS = 5
 _NAME_WIDTH = 60
 
 
-def conclude(fit: Fit, *, as_json: bool, html: Path | None, output: Path | None) -> NoReturn:
-    """Write the report if asked, print, and exit. `output` was written if the verdict is ok."""
+def report(fit: Fit, html: Path | None, time_limit: float | None, watcher: SearchWatcher) -> None:
+    """Write the report, if one was asked for, in what is left of the time."""
     if html:
-        write_report(fit, html)
+        left = None if time_limit is None else max(0, time_limit - fit.seconds)
+        write_report(fit, html, time_limit=left, progress=watcher)
+
+
+def conclude(fit: Fit, *, as_json: bool, html: Path | None, output: Path | None) -> NoReturn:
+    """Print, and exit. `html` has been written, and so has `output` if the verdict is ok."""
     if output and not fit.ok:
         complain(f"{fit.obstacle or 'It does not fit.'} {output} was not written.")
     if as_json:
-        print(json.dumps(wording.facts(fit)))
+        say(json.dumps(wording.facts(fit)))
     else:
         say(f"{fit.name}: {wording.headline(fit)}")
         say_fields((*wording.fields(fit), *wording.advice(fit), *_peak(fit.plan)))

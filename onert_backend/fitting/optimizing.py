@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from onert_backend._files import StrPath, read_bytes, replacing
+from onert_backend._files import StrPath, check_writable, read_bytes, replacing
 from onert_backend.errors import InvalidInputError
 from onert_backend.fitting import firmware, measuring
 from onert_backend.fitting.header import as_header
@@ -14,7 +14,7 @@ from onert_backend.fitting.tile_check import has_the_same_bits
 from onert_backend.fitting.tiling import best_form, obstacle_to_tiling
 from onert_backend.fitting.verdict import Change, Fit
 from onert_backend.formats.c_array import is_c_source, parse_c_array
-from onert_backend.formats.models import check_identifier
+from onert_backend.formats.models import FORMATS, check_identifier
 from onert_backend.formats.tflite import parse_flatbuffer, write_flatbuffer
 from onert_backend.ir.graph import Graph
 from onert_backend.targets.tflm import (
@@ -33,9 +33,13 @@ from onert_backend.targets.tflm.record import RECORD
 def optimize_file(source: StrPath, output: StrPath, job: Job) -> Fit:
     """Write the smallest form of a model, if the verdict on it is ok."""
     original = read_bytes(source)
-    if Path(output).exists() and Path(output).samefile(source):
-        raise InvalidInputError(f"Writing {output} would destroy the input. Choose another name.")
+    check_writable(output, source)
     try:
+        if original[4:8] == FORMATS["circle"].identifier or Path(source).suffix.lower() == ".onnx":
+            raise InvalidInputError(
+                "optimize is for TFLite Micro, which runs no circle or ONNX model. Convert this "
+                'one to .tflite, or plan it for another runtime with "onert-backend plan".'
+            )
         if is_c_source(source):
             check_identifier(original[:8], Path(source).suffix.lower().removeprefix("."))
             original = parse_c_array(original)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from onert_backend._files import StrPath, read_bytes
+from onert_backend._files import LFS_ADVICE, LFS_POINTER, StrPath, read_bytes
 from onert_backend._values import whole_number
 from onert_backend.errors import BackendUnavailableError, InvalidInputError
 from onert_backend.formats.c_array import C_SUFFIXES, parse_c_array
@@ -82,7 +82,7 @@ def load_model(
     }
     try:
         with Path(path).open("rb") as file:
-            check_identifier(file.read(8), format_name)
+            check_identifier(file.read(len(LFS_POINTER)), format_name)
         source = StoredFile(Path(path))
         graph = FORMATS[format_name].read(Path(path), sizes, batch)
         return with_derived_constants(replace(graph, source=source))
@@ -93,10 +93,12 @@ def load_model(
 
 
 def check_identifier(head: bytes, format_name: str) -> None:
-    """Refuse a file whose first 8 bytes show that it is not what its name says."""
+    """Refuse a file whose first bytes show that it is not what its name says."""
     actual = next((name for name, row in FORMATS.items() if row.identifier == head[4:8]), None)
     if not head:
         raise InvalidInputError("The file is empty.")
+    if head.startswith(LFS_POINTER):
+        raise InvalidInputError(f"This {LFS_ADVICE}")
     if actual not in (None, format_name):
         raise InvalidInputError(f"This is a {actual} model. Rename it to end in .{actual}.")
     if actual is None and FORMATS[format_name].identifier:

@@ -81,6 +81,11 @@ def _in_use(record: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if name not in unused}
 
 
+def is_plan_json(data: bytes) -> bool:
+    """Return whether some bytes are meant as a plan, sound or not."""
+    return data[:100].lstrip().startswith(b"{") and f'"{FORMAT}"'.encode() in data
+
+
 def parse_plan_json(data: bytes, path: StrPath) -> AnyPlan:
     """Parse and verify the bytes of a plan. `path` names it in messages."""
     document = _parse_document(data, path)
@@ -142,9 +147,16 @@ def _parse_document(data: bytes, path: StrPath) -> dict[str, Any]:
         raise InvalidInputError(f"{path} is not valid JSON: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InvalidInputError(f'{path} is not a plan: its "format" is not "{FORMAT}".')
-    if document.get("version") not in VERSIONS:
+    version = document.get("version")
+    if type(version) is not int:
+        kind = "text" if isinstance(version, str) else "something else"
         raise InvalidInputError(
-            f"{path} is a plan of version {document.get('version')}, and this release reads "
+            f'{path} is a damaged plan: its "version" must be a whole number, as in 1, and is '
+            f"{kind}: {json.dumps(version)[:40]}."
+        )
+    if version not in VERSIONS:
+        raise InvalidInputError(
+            f"{path} is a plan of version {version}, and this release reads "
             f"up to version {VERSIONS[-1]}. Upgrade onert-backend."
         )
     return document

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from onert_backend._files import StrPath, read_bytes, replacing
+from onert_backend._values import INT64_MAX
 from onert_backend.errors import InvalidInputError
+from onert_backend.formats.plan_json import is_plan_json
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.problem import (
     MAX_BUFFERS,
@@ -34,6 +36,10 @@ _COLUMNS = {
 }
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 100
+_READABLE = (
+    "We read a trace saved as CSV UTF-8, a model named .tflite, .circle or .onnx, and a TFLite "
+    "model as a C array."
+)
 
 # "64.0" and "64,00" are 64. Three zeros could be a thousands group, so they are not accepted.
 _ZERO_FRACTION = re.compile(r"[.,](0{1,2}|0{4,})$")
@@ -58,7 +64,12 @@ def read_trace(path: StrPath) -> Problem:
     Raises:
         InvalidInputError: With the row and the cause.
     """
-    table = _parse(read_bytes(path), path)
+    data = read_bytes(path)
+    if is_plan_json(data):
+        raise InvalidInputError(
+            f'{path} is a plan, and not a trace or a model. Verify it with "onert-backend check".'
+        )
+    table = _parse(data, path)
     return table.problem(fixed=table.offsets())
 
 
@@ -130,8 +141,7 @@ def _check_text(data: bytes, path: StrPath) -> None:
         at = error.start
     if at >= 0:
         row = data.count(b"\n", 0, at) + 1
-        advice = "Save a trace as CSV UTF-8, and name a model .tflite, .circle or .onnx."
-        _refuse(path, row, f"this is a binary file, or not UTF-8 text. {advice}")
+        _refuse(path, row, f"this is a binary file, or not UTF-8 text. {_READABLE}")
 
 
 def _rows(data: bytes, separator: str, path: StrPath) -> Iterator[tuple[int, list[str]]]:
@@ -172,7 +182,10 @@ def _find_header(data: bytes, path: StrPath) -> _Header:
             twin = names[columns[_COLUMNS[name]]]
             _refuse(path, row, f'the columns "{twin}" and "{name}" mean the same. Remove one.')
     if missing := ", ".join(f'"{name}"' for name in _REQUIRED if name not in columns):
-        _refuse(path, row, f"missing column {missing}. A trace starts with: id,lower,upper,size")
+        advice = "A trace starts with: id,lower,upper,size"
+        _refuse(
+            path, row, f"missing column {missing}. {'' if columns else _READABLE + ' '}{advice}"
+        )
     return _Header(row, separator, columns, names[columns["upper"]] == "end", len(names))
 
 
@@ -245,6 +258,10 @@ class _Table:
             and sizes[-1] == sizes[:-1].sum()
         ):
             _refuse(self._path, self._rows[-1], "this looks like a total. Remove or rename it.")
+        if self._header.inclusive:
+            for position in np.flatnonzero(numbers["upper"] == INT64_MAX)[:1]:
+                cause = f"the end is too large. It is inclusive, so at most {INT64_MAX - 1}."
+                _refuse(self._path, self._rows[position], cause)
         try:
             return Problem(
                 numbers["lower"],

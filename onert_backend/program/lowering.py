@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+from onert_backend._values import format_bytes
+from onert_backend.errors import InvalidInputError
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.planning.packers.sliding import Lead, Part, slide
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
-from onert_backend.planning.problem import Problem
+from onert_backend.planning.problem import MAX_BYTES, Problem
 from onert_backend.planning.sections import timeline_of
 from onert_backend.program.footprint import Footprint, footprints_of, padded, pieces_of
 from onert_backend.program.model_plan import ModelPlan, Place, view_of
@@ -26,6 +28,13 @@ class Lowering:
     def __init__(self, program: Program, alignment: int) -> None:
         self.program, self._alignment = program, alignment
         self.footprints = list(dict.fromkeys(footprints_of(program).values()))
+        if sum(footprint.owner.size for footprint in self.footprints) > MAX_BYTES:
+            cause = (
+                f"A batch of {program.batch:,} is too large" if program.batch else "It is too large"
+            )
+            raise InvalidInputError(
+                f"{cause}: the tensors pass the limit of {format_bytes(MAX_BYTES)}."
+            )
         self.problem = Problem(
             [footprint.first for footprint in self.footprints],
             [footprint.last + 1 for footprint in self.footprints],

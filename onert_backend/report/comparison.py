@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from onert_backend import api
+from onert_backend.planning.budget import Deadline, Progress
+from onert_backend.planning.solve import solve
 from onert_backend.program.model_plan import AnyPlan
 
 # Past this, planning again for a table could take longer than making the plan did.
@@ -32,13 +33,16 @@ class Comparison(NamedTuple):
     left_out: list[str]
 
 
-def compare_planners(plan: AnyPlan) -> Comparison:
+def compare_planners(plan: AnyPlan, deadline: Deadline) -> Comparison:
     """Plan the problem again, in one arena, with each built-in planner that does not search."""
     comparison = Comparison([Rival(plan.planner, "this plan", plan.size)], [])
+    progress = Progress(size=plan.size, floor=plan.lower_bound, used=1)
     for name, remark in _RIVALS.items():
-        if len(plan.problem) <= MAX_COMPARED_BUFFERS or name in _FAST_AT_ANY_SIZE:
-            size = api.plan(plan.problem, planner=name).size
-            comparison.results.append(Rival(name, remark, size))
-        else:
-            comparison.left_out.append(name)
+        is_quick = len(plan.problem) <= MAX_COMPARED_BUFFERS or name in _FAST_AT_ANY_SIZE
+        if is_quick and not deadline.is_over(progress):
+            size = solve(plan.problem, deadline.budget(), name).size
+            if not deadline.is_over(progress):  # A planner that was cut short is not itself.
+                comparison.results.append(Rival(name, remark, size))
+                continue
+        comparison.left_out.append(name)
     return comparison

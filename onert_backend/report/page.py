@@ -1,5 +1,6 @@
 """A plan as one HTML file that needs no network."""
 
+from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
@@ -8,6 +9,7 @@ from onert_backend._values import format_bytes
 from onert_backend.errors import InvalidInputError
 from onert_backend.fitting import wording
 from onert_backend.fitting.verdict import Fit
+from onert_backend.planning.budget import Deadline, Progress
 from onert_backend.report.catalog import catalog_of, group_totals
 from onert_backend.report.chart import chart_of
 from onert_backend.report.comparison import MAX_COMPARED_BUFFERS, compare_planners
@@ -32,10 +34,17 @@ _SCRIPTS = (
 )
 
 
-def write_report(fit: Fit, path: StrPath) -> None:
+def write_report(
+    fit: Fit,
+    path: StrPath,
+    *,
+    time_limit: float | None = None,
+    progress: Callable[[Progress], bool | None] | None = None,
+) -> None:
     """Write a verdict and its plan as one HTML file, whole or not at all.
 
-    All the text in it is shown as given, and never read as markup.
+    All the text in it is shown as given, and never read as markup. The options are those of
+    `plan`, and bound the comparison with other planners.
     """
     if not isinstance(fit, Fit):
         raise InvalidInputError(f"A report is of a Fit, not {fit!r}. Get one from fit().")
@@ -56,7 +65,7 @@ def write_report(fit: Fit, path: StrPath) -> None:
         peak_entries=[catalog.entries[position] for position in at_peak],
         max_peak_rows=MAX_PEAK_ROWS,
         chart=peak and chart_of(plan, catalog, peak, capacity),
-        comparison=compare_planners(plan),
+        comparison=compare_planners(plan, Deadline(time_limit, progress)),
         max_compared_buffers=MAX_COMPARED_BUFFERS,
         style="\n".join(map(_asset, _STYLES)),
         script="\n".join(map(_asset, _SCRIPTS)),

@@ -147,3 +147,11 @@ def test_no_value_is_overwritten_before_its_last_read(optimizer):
         assert_runs_intact(
             ob.plan_model(random_graph(seed), optimizer=optimizer, planner="greedy", **levers)
         )
+
+
+def test_reordering_a_wide_graph_finishes_each_branch_even_when_stopped_at_once():
+    branches = range(500)
+    operations = [f"a{k} = TILE x" for k in branches] + [f"b{k} = MEAN a{k}" for k in branches]
+    sizes = {f"a{k}": 400 for k in branches}
+    graph = graph_of("x", " ".join(f"b{k}" for k in branches), *operations, **sizes)
+    assert ob.fit(graph, reorder=True, progress=lambda _: True).size == 1600 + 500 * 64

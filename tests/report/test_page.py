@@ -3,6 +3,7 @@
 import pytest
 
 import onert_backend as ob
+from onert_backend.planning.budget import Deadline
 from onert_backend.report import comparison
 from tests.support import problem_of, random_problem, run_python
 
@@ -25,7 +26,9 @@ def test_title_from_a_file_name_that_is_not_utf8_is_written(report):
 
 def test_rivals_have_the_sizes_that_their_planners_give():
     problem = random_problem(60)
-    ours, *rivals = comparison.compare_planners(ob.plan(problem, planner="bump")).results
+    ours, *rivals = comparison.compare_planners(
+        ob.plan(problem, planner="bump"), Deadline()
+    ).results
     assert ours.size == problem.size.sum()
     assert {rival.planner: rival.size for rival in rivals} == {
         name: ob.plan(problem, planner=name).size for name in ("bump", "first_fit", "wic", "greedy")
