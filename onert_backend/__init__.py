@@ -21,7 +21,8 @@ from onert_backend.errors import (
 from onert_backend.fitting.verdict import Advice, Fit
 from onert_backend.formats.models import load_model
 from onert_backend.formats.plans import load_plan, save_plan
-from onert_backend.formats.trace_csv import read_trace, write_trace
+from onert_backend.formats.trace_csv import write_trace
+from onert_backend.formats.traces import read_trace
 from onert_backend.ir.data_type import DataType, Layout
 from onert_backend.ir.graph import Graph, Operand, Operation, Role, Subgraph
 from onert_backend.ir.kinds import TensorKind

@@ -142,6 +142,7 @@ def fit(
     target: str | None = None,
     advice: bool = False,
     dims: Mapping[str, int] | None = None,
+    device: str | None = None,
     in_place: bool = False,
     reorder: bool = False,
     keep_inputs: bool = False,
@@ -165,7 +166,7 @@ def fit(
         pools: The capacities of several memories, in place of one. The last may be None.
         target: Say what a `.tflite` file needs, as it stands, in this build of TFLite Micro.
         advice: Work out what would save memory, even if it fits.
-        dims: As for `load_model`.
+        dims, device: As for `load_model` and `read_trace`.
         time_limit, progress: As for `plan`, but for the whole job. The other options are those of
             `plan_model`.
     """
@@ -188,7 +189,7 @@ def fit(
         deadline=Deadline(time_limit, progress),
         wants_advice=advice,
     )
-    return fit_source(source, job, dims=dims, alignment=alignment)
+    return fit_source(source, job, dims=dims, alignment=alignment, device=device)
 
 
 def optimize(

@@ -34,7 +34,7 @@ _OPTIMIZERS: dict[OptimizerName, Optimizer] = {
 def plan(
     source: Annotated[
         Path,
-        typer.Argument(metavar="INPUT", help="A trace CSV, or a .tflite, .circle or .onnx model."),
+        typer.Argument(metavar="INPUT", help="A trace, or a .tflite, .circle or .onnx model."),
     ],
     output: Annotated[
         Path | None, option("Output", "Write the plan: .csv or .json.", "-o", "--output")
@@ -55,6 +55,9 @@ def plan(
     ] = None,
     alignment: Annotated[
         int | None, option("Memory", "Align offsets to N: for models, 16.", metavar="N", min=1)
+    ] = None,
+    device: Annotated[
+        str | None, option("Memory", "In a profiler's trace, such as cuda:0.", metavar="NAME")
     ] = None,
     dim: Annotated[
         list[str] | None, option("Models", "Set a named dimension.", metavar="NAME=N")
@@ -110,6 +113,7 @@ def plan(
             target=target,
             advice=advice,
             dims=arguments.parse_dims(dim or []),
+            device=device,
             in_place=in_place,
             reorder=reorder,
             keep_inputs=keep_inputs,

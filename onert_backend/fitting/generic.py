@@ -17,6 +17,10 @@ from onert_backend.program.pipeline import lower
 
 _MAX_BATCH = 2**24
 _PACKING_TRIES = 4
+_ONLY_THE_TRACE = (
+    "Only the trace's buffers are counted. What was allocated before it began, such as weights and "
+    "optimizer state, comes on top."
+)
 _NEEDS_TARGET = "A microcontroller needs more than this. For its whole arena, give --target."
 
 
@@ -26,7 +30,8 @@ def fit_trace(problem: Problem, job: Job) -> Fit:
     def attempt(job: Job) -> Fit:
         return _judged(lambda: job.place(problem), job)
 
-    return advised(attempt(job), job, list(_planner_levers(job)), attempt)
+    fit = replace(attempt(job), notes=(_ONLY_THE_TRACE,) if job.limits.is_set else ())
+    return advised(fit, job, list(_planner_levers(job)), attempt)
 
 
 def fit_model(graph: Graph, job: Job) -> Fit:

@@ -14,7 +14,7 @@ from onert_backend.fitting.generic import fit_model, fit_trace
 from onert_backend.fitting.job import Job
 from onert_backend.fitting.verdict import Fit
 from onert_backend.formats.models import MODEL_SUFFIXES, load_model
-from onert_backend.formats.trace_csv import read_trace
+from onert_backend.formats.traces import read_trace
 from onert_backend.ir.graph import Graph
 from onert_backend.planning.problem import Problem, revised
 from onert_backend.program.pipeline import MODEL_ALIGNMENT, ModelOptions
@@ -26,6 +26,7 @@ def fit_source(
     *,
     dims: Mapping[str, int] | None,
     alignment: int | None,
+    device: str | None,
 ) -> Fit:
     """Return the verdict on a model or a trace."""
     if isinstance(source, Problem | Graph):
@@ -35,7 +36,7 @@ def fit_source(
             )
         name, read = "The model" if isinstance(source, Graph) else "The trace", source
     elif isinstance(source, str | os.PathLike):
-        name, read = os.fspath(source), _read(Path(source), job, dims)
+        name, read = os.fspath(source), _read(Path(source), job, dims, device)
     else:
         raise InvalidInputError(f"Expected a path, a Problem or a Graph, not {source!r}.")
 
@@ -49,9 +50,13 @@ def fit_source(
     return replace(fit, name=name, seconds=job.deadline.elapsed)
 
 
-def _read(path: Path, job: Job, dims: Mapping[str, int] | None) -> Problem | Graph:
+def _read(
+    path: Path, job: Job, dims: Mapping[str, int] | None, device: str | None
+) -> Problem | Graph:
     if path.suffix.lower() not in MODEL_SUFFIXES:
-        return read_trace(path)
+        return read_trace(path, device=device)
+    if device is not None:
+        raise InvalidInputError(f"{path} is a model, and --device is for the profiler's trace.")
     # A search for the largest batch starts from 1, where the file leaves the batch open.
     is_searched = job.limits.capacity is not None and job.options.optimizer is not None
     return load_model(path, dims=dims, batch=job.options.batch or (1 if is_searched else None))

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from onert_backend._files import StrPath, read_bytes, replacing
+from onert_backend._files import StrPath, replacing
 from onert_backend._values import INT64_MAX
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.plan_json import is_plan_json
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.problem import (
     MAX_BUFFERS,
@@ -37,8 +36,8 @@ _COLUMNS = {
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 100
 _READABLE = (
-    "We read a trace saved as CSV UTF-8, a model named .tflite, .circle or .onnx, and a TFLite "
-    "model as a C array."
+    "We read a trace saved as CSV UTF-8 or by PyTorch's profiler, a model named .tflite, .circle "
+    "or .onnx, and a TFLite model as a C array."
 )
 
 # "64.0" and "64,00" are 64. Three zeros could be a thousands group, so they are not accepted.
@@ -58,17 +57,8 @@ class _Header(NamedTuple):
     width: int
 
 
-def read_trace(path: StrPath) -> Problem:
-    """Read a trace. A filled `offset` cell pins its buffer.
-
-    Raises:
-        InvalidInputError: With the row and the cause.
-    """
-    data = read_bytes(path)
-    if is_plan_json(data):
-        raise InvalidInputError(
-            f'{path} is a plan, and not a trace or a model. Verify it with "onert-backend check".'
-        )
+def parse_trace_csv(data: bytes, path: StrPath) -> Problem:
+    """Parse a trace. A filled `offset` cell pins its buffer."""
     table = _parse(data, path)
     return table.problem(fixed=table.offsets())
 

@@ -1,0 +1,50 @@
+"""Reading a trace, in whichever format it is."""
+
+import gzip
+import io
+import zlib
+from pathlib import Path
+
+from onert_backend._files import MAX_FILE_BYTES, StrPath, read_bytes
+from onert_backend._values import format_bytes
+from onert_backend.errors import InvalidInputError
+from onert_backend.formats.chrome_trace import parse_chrome_trace
+from onert_backend.formats.plan_json import is_plan_json
+from onert_backend.formats.trace_csv import parse_trace_csv
+from onert_backend.planning.problem import Problem
+
+_GZIP = b"\x1f\x8b"
+
+
+def read_trace(path: StrPath, *, device: str | None = None) -> Problem:
+    """Read a trace: a CSV, or the JSON of PyTorch's profiler. Either may be gzipped.
+
+    Args:
+        device: Whose memory to take from the profiler's trace, such as "cpu" or "cuda:0".
+
+    Raises:
+        InvalidInputError: With the cause, and in a CSV the row.
+    """
+    data = read_bytes(path)
+    if data.startswith(_GZIP):
+        data = _unzipped(data, path)
+    if is_plan_json(data):
+        raise InvalidInputError(
+            f'{path} is a plan, and not a trace or a model. Verify it with "onert-backend check".'
+        )
+    is_named_json = Path(path).name.lower().removesuffix(".gz").endswith(".json")
+    if is_named_json or data[:100].lstrip().startswith(b"{"):
+        return parse_chrome_trace(data, path, device)
+    if device is not None:
+        raise InvalidInputError(f"{path} has no devices: only the profiler's .json trace does.")
+    return parse_trace_csv(data, path)
+
+
+def _unzipped(data: bytes, path: StrPath) -> bytes:
+    try:
+        whole = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InvalidInputError(f"{path} is a damaged gzip file: {error}.") from None
+    if len(whole) > MAX_FILE_BYTES:
+        raise InvalidInputError(f"{path} unzips past the limit of {format_bytes(MAX_FILE_BYTES)}.")
+    return whole

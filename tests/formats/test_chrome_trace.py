@@ -1,0 +1,71 @@
+import gzip
+import json
+
+import pytest
+import torch
+
+import onert_backend as ob
+
+
+def record(path, **options):
+    model = torch.nn.Sequential(torch.nn.Linear(64, 256), torch.nn.ReLU(), torch.nn.Linear(256, 8))
+    batch = torch.ones(32, 64)
+    with torch.profiler.profile(**options) as profile:
+        model(batch).sum().backward()
+    profile.export_chrome_trace(str(path))
+    return path
+
+
+def change(time, address, size, kind=0, number=-1):
+    facts = {"Addr": address, "Bytes": size, "Device Type": kind, "Device Id": number}
+    return {"name": "[memory]", "ts": time, "tid": 1, "args": facts}
+
+
+@pytest.mark.parametrize("name", ["trace.json", "host.pt.trace.json.gz"])
+def test_peak_is_the_one_that_the_profiler_counted(cli, tmp_path, name):
+    data = record(tmp_path / name, profile_memory=True).read_bytes()
+    events = json.loads(gzip.decompress(data) if name.endswith("gz") else data)["traceEvents"]
+    memory = sorted((e for e in events if e["name"] == "[memory]"), key=lambda e: e["ts"])
+    totals = [event["args"]["Total Allocated"] for event in memory]
+    before = totals[0] - memory[0]["args"]["Bytes"]
+    facts = json.loads(cli("plan", tmp_path / name, "--json", "--capacity", "1MiB").out)
+    assert facts["lower_bound"] == max(totals) - before
+    assert "weights" in facts["notes"][0]
+    makers = {name.split(" #")[0] for name in ob.read_trace(tmp_path / name).ids}
+    assert {"aten::linear", "aten::relu", "AddmmBackward0"} <= makers
+
+
+def test_trace_with_no_memory_events_is_told_how_to_record_them(cli, tmp_path):
+    status, _, err = cli("plan", record(tmp_path / "trace.json"))
+    assert (status, "profile_memory=True" in err) == (2, True)
+
+
+def test_unmatched_events_live_from_the_start_or_to_the_end(write):
+    events = [change(4, 7, 30), change(1, 7, 10), change(2, 9, -20), change(3, 7, -10)]
+    problem = ob.read_trace(write(json.dumps(events), "t.json"))
+    rows = zip(problem.lower, problem.upper, problem.size, strict=True)
+    assert list(rows) == [(1, 3, 10), (0, 2, 20), (4, 5, 30)]
+
+
+def test_one_device_is_planned(cli, write):
+    events = [change(1, 0, 10), change(2, 0, 20, 1, 0), change(3, 0, 40, 1, 1)]
+    two, three = (write(json.dumps({"traceEvents": events[:n]}), f"{n}.json") for n in (2, 3))
+    assert [ob.fit(two, device=device).size for device in (None, "CPU", "cuda")] == [20, 10, 20]
+    assert "only cuda:0" in cli("plan", two).err
+    assert "cpu, cuda:0, cuda:1. Choose" in cli("plan", three).err
+    assert json.loads(cli("plan", three, "--device", "cuda:1", "--json").out)["size"] == 40
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"traceEvents": [', "not valid JSON"),
+        ('{"layers": 3}', "traceEvents"),
+        ('[{"name": "[memory]", "args": {}}]', "damaged event"),
+        ("[1]", "damaged event"),
+        (gzip.compress(b"[]", mtime=0)[:-6], "damaged gzip"),
+    ],
+)
+def test_damaged_trace_exits_with_2(cli, write, content, cause):
+    status, _, err = cli("plan", write(content, "t.json"))
+    assert (status, cause in err) == (2, True)
