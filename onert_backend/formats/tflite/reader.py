@@ -1,7 +1,7 @@
 """From the bytes of a TFLite or circle model to its Graph."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from onert_backend.errors import InvalidInputError
@@ -57,6 +57,7 @@ class _Reader:
         self._operands: list[Operand] = []
         self._quantizations: dict[int, StoredQuantization | None] = {}  # Tensors may share one.
         self._open: list[str] = []  # the tensors with an unknown dimension
+        self._type_of = cache(self._read_type)
 
     def graph(self) -> Graph:
         tables = self._vectors.items(self._model, "Subgraphs")
@@ -207,13 +208,7 @@ class _Reader:
         return self._quantizations[table._tab.Pos]
 
     def _operation(self, operator: Any, listed: range, origin: Origin) -> Operation:
-        if operator.OpcodeIndex() >= self._model.OperatorCodesLength():
-            raise InvalidInputError("The file is corrupted: an operator has no code.")
-        code = self._model.OperatorCodes(operator.OpcodeIndex())
-        name = self._schema.operator_name(code)
-        custom = name == "CUSTOM" or name.islower()
-        if name == "CUSTOM":
-            name = (code.CustomCode() or b"CUSTOM")[:_MAX_CUSTOM_NAME].decode(errors="replace")
+        name, custom = self._type_of(operator.OpcodeIndex())
         options = read_options(self._schema, self._vectors, operator)
         return Operation(
             type=name,
@@ -226,6 +221,17 @@ class _Reader:
             intermediates=self._given(operator, "Intermediates", listed),
             origin=origin,
         )
+
+    def _read_type(self, index: int) -> tuple[str, bool]:
+        """Return the name of one of the model's operator codes, and whether it is custom."""
+        if index >= self._model.OperatorCodesLength():
+            raise InvalidInputError("The file is corrupted: an operator has no code.")
+        code = self._model.OperatorCodes(index)
+        name = self._schema.operator_name(code)
+        if name == "CUSTOM":
+            custom_name = (code.CustomCode() or b"CUSTOM")[:_MAX_CUSTOM_NAME]
+            return custom_name.decode(errors="replace"), True
+        return name, name.islower()
 
     def _custom_options(self, operator: Any) -> bytes:
         if (start := operator.LargeCustomOptionsOffset()) > 1:

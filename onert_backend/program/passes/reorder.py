@@ -183,11 +183,16 @@ class _Beam:
         floor = max((node.least_peak for node in self._nodes), default=0)
         start = _Path(peak=floor, live=live, done=0, last=None, choices=ready, trail=None)
         # With little work it finishes one branch at a time, which a wider beam can lose sight of.
-        best = self._sweep(start, len(moves), _LEAST_WORK, deadline)
+        best = start
+        for path in self._sweep(start, len(moves), _LEAST_WORK):
+            best = path
         if moves and best.peak > floor:
             allowance = max(_WORK // len(moves), _LEAST_WORK)
-            wider = self._sweep(start, len(moves), allowance, deadline)
-            best = min(wider, best, key=lambda path: path.peak)
+            for depth, wider in enumerate(self._sweep(start, len(moves), allowance)):
+                if deadline.is_over(Progress(size=best.peak, floor=floor, used=depth / len(moves))):
+                    break
+            else:
+                best = min(wider, best, key=lambda path: path.peak)
 
         order, trail = [], best.trail
         while trail:
@@ -195,14 +200,12 @@ class _Beam:
             trail = trail.before
         return order[::-1]
 
-    def _sweep(self, start: _Path, length: int, allowance: int, deadline: Deadline) -> _Path:
-        """Return the best whole path, found with so much work at each depth."""
+    def _sweep(self, start: _Path, length: int, allowance: int) -> Iterator[_Path]:
+        """Yield the best path of each length, found with so much work at each depth."""
         beam = [start]
-        for depth in range(length):
-            if deadline.is_over(Progress(size=beam[0].peak, floor=start.peak, used=depth / length)):
-                allowance = _LEAST_WORK
+        for _ in range(length):
             beam = self._lengthen(beam, self._work + allowance)
-        return beam[0]
+            yield beam[0]
 
     def _lengthen(self, beam: list[_Path], max_work: int) -> list[_Path]:
         reached: dict[int, _Path] = {}
