@@ -1,5 +1,6 @@
 """Showing a search on a terminal, and letting Ctrl-C end it with the best plan so far."""
 
+import os
 import signal
 import sys
 import time
@@ -41,6 +42,9 @@ class SearchWatcher:
     def _stop(self, *_: object) -> None:
         self._interrupted = True
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        if self._first_call is None:
+            # The handler may have interrupted a write to sys.stderr, which cannot be entered twice.
+            os.write(2, b"Stopping as soon as there is a plan. Ctrl-C again aborts.\n")
 
     def _show(self, progress: Progress) -> None:
         if self._bar is None:

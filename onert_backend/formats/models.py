@@ -92,9 +92,14 @@ def load_model(
         raise InvalidInputError(f"{path}: {error}") from None
 
 
+def identified_format(head: bytes) -> str | None:
+    """Return the model format that a file's first bytes name, if they name one."""
+    return next((name for name, row in FORMATS.items() if row.identifier == head[4:8]), None)
+
+
 def check_identifier(head: bytes, format_name: str) -> None:
     """Refuse a file whose first bytes show that it is not what its name says."""
-    actual = next((name for name, row in FORMATS.items() if row.identifier == head[4:8]), None)
+    actual = identified_format(head)
     if not head:
         raise InvalidInputError("The file is empty.")
     if head.startswith(LFS_POINTER):

@@ -9,6 +9,7 @@ from onert_backend._files import MAX_FILE_BYTES, StrPath, read_bytes
 from onert_backend._values import format_bytes
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.chrome_trace import parse_chrome_trace
+from onert_backend.formats.models import identified_format
 from onert_backend.formats.plan_json import is_plan_json
 from onert_backend.formats.trace_csv import parse_trace_csv
 from onert_backend.planning.problem import Problem
@@ -28,6 +29,11 @@ def read_trace(path: StrPath, *, device: str | None = None) -> Problem:
     data = read_bytes(path)
     if data.startswith(_GZIP):
         data = _unzipped(data, path)
+    if model := identified_format(data):
+        raise InvalidInputError(
+            f"{path} holds a {model} model, and not a trace. A model is read only as a plain file "
+            f"whose name ends in .{model}."
+        )
     if is_plan_json(data):
         raise InvalidInputError(
             f'{path} is a plan, and not a trace or a model. Verify it with "onert-backend check".'

@@ -4,7 +4,10 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 import onert_backend as ob
+from onert_backend.cli.progress import SearchWatcher
 from tests.planning.test_search import hard_problem
 
 
@@ -29,3 +32,12 @@ def test_terminal_shows_progress_and_ctrl_c_writes_the_best_plan(tmp_path):
     os.close(screen)
     assert process.returncode == 0
     assert ob.load_plan(tmp_path / "p.json").size < ob.plan(problem, planner="greedy").size
+
+
+def test_ctrl_c_before_any_plan_is_acknowledged_and_a_second_aborts(capfd):
+    with SearchWatcher() as watcher:
+        signal.raise_signal(signal.SIGINT)
+        assert "as soon as there is a plan" in capfd.readouterr().err
+        assert watcher(ob.Progress(size=2, floor=1, used=0))
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)

@@ -85,7 +85,7 @@ def test_size_follows_the_data_type(write, data_type, size):
     [
         ("m.onnx", dense_model(), "Rename it to end in .tflite"),
         ("m.circle", dense_model(), "Rename it to end in .tflite"),
-        ("m.csv", dense_model(), "name a model .tflite"),
+        ("m.csv", dense_model(), "whose name ends in .tflite"),
         ("m.tflite", b"id,lower,upper,size\n", "not a tflite model"),
         ("m.tflite", b"", "empty"),
         ("m.tflite", dense_model()[:200], "truncated"),

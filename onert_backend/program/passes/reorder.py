@@ -183,16 +183,19 @@ class _Beam:
         floor = max((node.least_peak for node in self._nodes), default=0)
         start = _Path(peak=floor, live=live, done=0, last=None, choices=ready, trail=None)
         # With little work it finishes one branch at a time, which a wider beam can lose sight of.
-        best = start
-        for path in self._sweep(start, len(moves), _LEAST_WORK):
-            best = path
+        narrow = [start]
+        for _ in moves:
+            narrow = self._lengthen(narrow, _LEAST_WORK)
+        best = narrow[0]
+
         if moves and best.peak > floor:
-            allowance = max(_WORK // len(moves), _LEAST_WORK)
-            for depth, wider in enumerate(self._sweep(start, len(moves), allowance)):
+            wide, allowance = [start], max(_WORK // len(moves), _LEAST_WORK)
+            for depth in range(len(moves)):
                 if deadline.is_over(Progress(size=best.peak, floor=floor, used=depth / len(moves))):
                     break
+                wide = self._lengthen(wide, allowance)
             else:
-                best = min(wider, best, key=lambda path: path.peak)
+                best = min(wide[0], best, key=lambda path: path.peak)
 
         order, trail = [], best.trail
         while trail:
@@ -200,14 +203,9 @@ class _Beam:
             trail = trail.before
         return order[::-1]
 
-    def _sweep(self, start: _Path, length: int, allowance: int) -> Iterator[_Path]:
-        """Yield the best path of each length, found with so much work at each depth."""
-        beam = [start]
-        for _ in range(length):
-            beam = self._lengthen(beam, self._work + allowance)
-            yield beam[0]
-
-    def _lengthen(self, beam: list[_Path], max_work: int) -> list[_Path]:
+    def _lengthen(self, beam: list[_Path], allowance: int) -> list[_Path]:
+        """Return the paths one operator longer that so much work finds, the best first."""
+        max_work = self._work + allowance
         reached: dict[int, _Path] = {}
         for path in beam:
             for longer in self._worth_trying(path, max_work):
