@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyopencl as cl
 
 # One group size for all launches, as some drivers compile a kernel again for each new one.
@@ -41,6 +42,7 @@ class Programs:
         self.context = context
         self.device = device
         self._kernels: dict[Variant, dict[str, cl.Kernel]] = {}
+        self._declared: set[int] = set()  # the kernels whose arguments pyopencl has been told
         # A kernel's arguments are state, shared by all threads from setting until enqueueing.
         self._lock = threading.Lock()
 
@@ -61,6 +63,10 @@ class Programs:
         group = min(_GROUP_SIZE, limit, self.device.max_work_item_sizes[0])
         items = min(count, _MAX_WORK_ITEMS)
         with self._lock:
+            if kernel.int_ptr not in self._declared:
+                # Undeclared, pyopencl tries each value as every kind of OpenCL object first.
+                kernel.set_scalar_arg_dtypes([_declaration(argument) for argument in arguments])
+                self._declared.add(kernel.int_ptr)
             kernel(queue, (items + -items % group,), (group,), *arguments)
 
     def _options(self, variant: Variant) -> list[str]:
@@ -74,6 +80,11 @@ class Programs:
         if self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         return options
+
+
+def _declaration(argument: Any) -> np.dtype[np.void] | None:
+    """Return plain bytes for a number or a struct, and None for a buffer."""
+    return np.dtype(np.void) if isinstance(argument, np.ndarray | np.generic) else None
 
 
 def _read(file: str) -> str:

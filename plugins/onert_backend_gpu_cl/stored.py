@@ -89,7 +89,7 @@ class StoredTensor(ClTensor):
             )
         super()._bind(buffer)
 
-    def _place(self, shape: BHWC) -> Place:
+    def _locate(self, shape: BHWC) -> Place:
         if isinstance(self._arena, TextureArena):
             return InTexture(self.data_type, self._arena, shape)
         span = Span(self.cl_buffer, self.cl_offset, self._stored_size(self.info), self._stored_type)

@@ -19,11 +19,14 @@ _TO_NCHW = (0, 3, 1, 2)
 class ClTensor(ob.Tensor):
     """Row-major values at an offset in a buffer.
 
-    Kernels reach the values only through `_place`, so a subclass that stores them in another way
+    Kernels reach the values only through `_locate`, so a subclass that stores them in another way
     overrides just that, and the transfers from the host.
     """
 
     _is_dense = True
+
+    _last_place: tuple[BHWC, Place] | None = None
+    """Kept until the tensor is rebound, as working it out costs more than a small launch."""
 
     @property
     def cl_memory(self) -> Any:
@@ -58,8 +61,18 @@ class ClTensor(ob.Tensor):
         """The bytes of a dense tensor."""
         return Span(self.cl_memory, self.cl_offset, self.total_size, self.data_type)
 
+    def _bind(self, buffer: ob.Buffer | None) -> None:
+        super()._bind(buffer)
+        self._last_place = None
+
     def _place(self, shape: BHWC) -> Place:
         """Return the values for a kernel that walks this shape. Only dense ones take any shape."""
+        last = self._last_place
+        if last is None or last[0] != shape:
+            last = self._last_place = shape, self._locate(shape)
+        return last[1]
+
+    def _locate(self, shape: BHWC) -> Place:
         return InBuffer(self.data_type, self._span, Strides.dense(shape))
 
     def _fill(self, element: NDArray[Any]) -> None:
@@ -115,7 +128,7 @@ def places_of(*tensors: ob.Tensor) -> tuple[BHWC, list[Place]]:
     own = [ours(tensor) for tensor in tensors]
     first = own[0]
     if all(tensor._is_dense for tensor in own):
-        shape = BHWC(1, 1, 1, first._span.length)
+        shape = BHWC(1, 1, 1, first.total_size // first.data_type.numpy.itemsize)
     else:
         shape = to_bhwc(first.info)
     return shape, [tensor._place(shape) for tensor in own]
