@@ -127,6 +127,7 @@ def judged(graph: Graph, job: Job, target: Target) -> Fit:
         warnings=warnings,
         limits=limits,
         options=job.options,
+        has_target=job.target is not None,
         firmware=firmware_of(graph, arena),
     )
 

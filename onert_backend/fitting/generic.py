@@ -7,7 +7,7 @@ from dataclasses import replace
 from onert_backend.errors import CapacityError, InvalidInputError
 from onert_backend.fitting.advice import Lever, advised
 from onert_backend.fitting.job import Job
-from onert_backend.fitting.verdict import Fit, parts_of
+from onert_backend.fitting.verdict import Fit, Training, parts_of
 from onert_backend.ir.graph import Graph
 from onert_backend.ir.optimizers import SGD
 from onert_backend.planning.problem import Problem
@@ -109,6 +109,21 @@ def _judged(place: Callable[[], AnyPlan], job: Job) -> Fit:
         proven=proven,
         limits=job.limits,
         options=job.options,
+        training=_training(plan, job),
+    )
+
+
+def _training(plan: AnyPlan, job: Job) -> Training | None:
+    optimizer = job.options.optimizer
+    if optimizer is None:
+        return None
+    has_momentum = isinstance(optimizer, SGD) and optimizer.momentum
+    return Training(
+        optimizer="SGD with momentum" if has_momentum else type(optimizer).__name__,
+        batch=plan.batch,
+        accumulate=job.options.accumulate,
+        recomputed=tuple(step.label for step in plan.steps if step.phase == "recompute"),
+        extra_work=plan.extra_work,
     )
 
 

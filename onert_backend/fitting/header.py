@@ -32,7 +32,7 @@ def as_header(fit: Fit, model: bytes, target: Target | None) -> tuple[Fit, bytes
     if change.kernels:
         remarks.append(f"The model's memory plan is safe only with {change.kernels}.")
     deployment = Deployment(
-        arena_size=fit.size if target else None,
+        arena_size=fit.arena_size,
         operators=registrations(parse_flatbuffer(model, "tflite")),
         remarks=remarks,
     )

@@ -52,18 +52,21 @@ class Limits:
 
         The reserve comes out of the first memory, and the state out of the first that holds it.
         """
-        rooms = list(self.pools or [self.capacity])
-        if rooms[0] is not None:
-            if rooms[0] < self.reserve:
-                return None
-            rooms[0] -= self.reserve
-        for number, room in enumerate(rooms):
-            if room is None:
-                return rooms
-            if room >= state:
-                rooms[number] = room - state
-                return rooms
-        return None
+        rooms = self._less_the_reserve()
+        home = self.home_of(state)
+        if (room := rooms[home]) is not None:
+            rooms[home] = room - state
+        return None if any(room < 0 for room in filter(None, rooms)) else rooms
+
+    def home_of(self, state: int) -> int:
+        """Return the first memory that holds so many bytes of state, or else the last."""
+        rooms = self._less_the_reserve()
+        homes = (number for number, room in enumerate(rooms) if room is None or room >= state)
+        return next(homes, len(rooms) - 1)
+
+    def _less_the_reserve(self) -> list[int | None]:
+        first, *others = self.pools or [self.capacity]
+        return [None if first is None else first - self.reserve, *others]
 
 
 def _size_or_none(size: Size | None, name: str) -> int | None:

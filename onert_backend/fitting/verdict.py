@@ -109,6 +109,36 @@ class Training:
     extra_work: float = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Pool:
+    """One of several memories.
+
+    Attributes:
+        capacity: As it was given, with nothing taken off. None if it has no limit.
+        parts: What lies in it, named as in `Fit.parts`.
+    """
+
+    capacity: int | None
+    parts: Mapping[str, int]
+
+    @property
+    def size(self) -> int:
+        """Every byte that counts against its capacity."""
+        return sum(self.parts.values())
+
+    @property
+    def overflow(self) -> int:
+        """The bytes past its capacity."""
+        return 0 if self.capacity is None else max(0, self.size - self.capacity)
+
+    @property
+    def room(self) -> int | None:
+        """What the other parts leave of its capacity for the tensors."""
+        if self.capacity is None:
+            return None
+        return max(0, self.capacity - self.size + self.parts["tensors"])
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Fit:
     """How many bytes something needs, and whether it fits.
@@ -125,6 +155,7 @@ class Fit:
         obstacle: Why no capacity would give a yes, as a sentence.
         warnings: Those of the notes that a user must not miss.
         name: That of the file, if there was one.
+        has_target: Whether the user named one. Without, `optimize` assumes this machine's.
     """
 
     fits: bool | None
@@ -138,6 +169,7 @@ class Fit:
     name: str = "The input"
     limits: Limits = field(default_factory=Limits)
     options: ModelOptions = field(default_factory=ModelOptions)
+    has_target: bool = False
     is_largest_batch: bool = False
     sought_advice: bool = False
     firmware: Firmware | None = None
@@ -164,6 +196,26 @@ class Fit:
         tensors = self.parts.get("tensors", self.plan.size)
         return max(0, self.limits.capacity - self.size + tensors)
 
+    @property
+    def pools(self) -> tuple[Pool, ...]:
+        """Each memory and what lies in it, if pools were given."""
+        return pools_of(self.plan, self.limits)
+
+    @property
+    def margin(self) -> int | None:
+        """The bytes to spare if it fits, or too many if not. None where they do not decide it."""
+        if self.obstacle or self.fits is None:
+            return None
+        if self.limits.capacity is None:  # One pool's spare bytes are no use to another.
+            return sum(pool.overflow for pool in self.pools) or None
+        spare = self.limits.capacity - self.size
+        return abs(spare) if self.fits == (spare >= 0) else None
+
+    @property
+    def arena_size(self) -> int | None:
+        """The one number for a firmware, with any reserve. None unless it holds on a device."""
+        return self.size if self.has_target and self.obstacle is None else None
+
     def __repr__(self) -> str:
         verdict = {True: ", which fits", False: ", which does not fit", None: ""}[self.fits]
         return f"<Fit of {self.size:,} bytes{verdict}>"
@@ -173,3 +225,17 @@ def parts_of(tensors: int, *, state: int = 0, runtime: int = 0, reserve: int = 0
     """Name the bytes that count. Only the tensors are listed when they take none."""
     others = {"state": state, "runtime": runtime, "reserve": reserve}
     return {"tensors": tensors} | {name: size for name, size in others.items() if size}
+
+
+def pools_of(plan: AnyPlan, limits: Limits) -> tuple[Pool, ...]:
+    """Share a plan out between the pools that were given, or else between its own."""
+    capacities = limits.pools or (plan.capacities if plan.is_pooled else ())
+    home = limits.home_of(plan.state_size) if limits.pools else None
+    pools = []
+    for number, capacity in enumerate(capacities):
+        # On some misses, the plan has everything in the first pool.
+        tensors = plan.sizes[number] if number < len(plan.sizes) else 0
+        state = plan.state_size if number == home else 0
+        reserve = limits.reserve if number == 0 else 0
+        pools.append(Pool(capacity=capacity, parts=parts_of(tensors, state=state, reserve=reserve)))
+    return tuple(pools)

@@ -5,9 +5,12 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from onert_backend._values import format_bytes
-from onert_backend.fitting.verdict import Change, Firmware, Fit, Tiling
+from onert_backend.fitting.limits import Limits
+from onert_backend.fitting.verdict import Change, Firmware, Fit, Pool, Tiling, pools_of
 from onert_backend.program.model_plan import AnyPlan
 from onert_backend.targets.tflm import RELEASE
+
+_WHICH_FITS = {True: ", which fits", False: ", which does not fit", None: ""}
 
 
 class Field(NamedTuple):
@@ -20,6 +23,9 @@ class Field(NamedTuple):
 def headline(fit: Fit) -> str:
     """Return the answer in one line."""
     firmware, change = fit.firmware, fit.change
+    if fit.recording:
+        need = f"a step needs {format_bytes(fit.size)} in {fit.recording.host}"
+        return need + _WHICH_FITS[fit.fits]
     if firmware is None:
         need = f"{len(fit.plan.problem):,} buffers need {format_bytes(fit.plan.size)}"
     elif fit.obstacle and fit.fits is False:
@@ -32,7 +38,7 @@ def headline(fit: Fit) -> str:
         added = ["reserve"] if firmware else list(fit.parts)[1:]
         need += f", or {fit.size:,} with the {' and the '.join(added)}"
     if fit.fits is not None:
-        need += ", which fits" if fit.fits else ", which does not fit"
+        need += _WHICH_FITS[fit.fits]
     elif fit.obstacle:
         need += ", and an unknown amount more"
     is_whole = firmware is not None and firmware.arena is not None
@@ -41,7 +47,10 @@ def headline(fit: Fit) -> str:
 
 def fields(fit: Fit) -> Iterator[Field]:
     """Yield the figures behind the headline."""
-    yield from _firmware(fit.firmware, fit.change) if fit.firmware else describe(fit.plan)
+    if fit.firmware:
+        yield from _firmware(fit.firmware, fit.change)
+    else:
+        yield from describe(fit.plan, fit.limits)
     if fit.is_largest_batch:
         yield Field("", f"A batch of {fit.plan.batch} is the largest that was found to fit.")
     if fit.limits.reserve:
@@ -59,21 +68,14 @@ def advice(fit: Fit) -> Iterator[Field]:
         yield Field("Try", "No option was found that saves memory.")
 
 
-def describe(plan: AnyPlan) -> Iterator[Field]:
+def describe(plan: AnyPlan, limits: Limits | None = None) -> Iterator[Field]:
     """Yield a plan's size, its lower bound, its saving and whether it is optimal."""
-    if plan.is_pooled:
-        for number, (pool, capacity) in enumerate(zip(plan.plans, plan.capacities, strict=True)):
-            room = "" if capacity is None else f" of {format_bytes(capacity)}"
-            use = f"{format_bytes(pool.size)}{room}, for {len(pool.problem):,} buffers"
-            yield Field(f"Pool {number}", use)
+    for number, pool in enumerate(pools_of(plan, limits or Limits())):
+        yield Field(f"Pool {number}", _fullness(pool, int((plan.pools == number).sum())))
     yield Field("All pools" if plan.is_pooled else "Arena", format_bytes(plan.size))
     yield Field("Lower bound", format_bytes(plan.lower_bound))
-
-    sizes = plan.problem.size.tolist()
-    total = sum(max(sizes[t.buffer], t.size) for t in plan.tensors) or sum(sizes)
-    saving = f"{1 - plan.size / total:.1%}" if plan.size < total else "nothing"
-    yield Field("Saving", f"{saving} of {format_bytes(total)} with no reuse")
-    yield Field("Optimal", _optimality(plan))
+    yield Field("Saving", saving(plan))
+    yield Field("Optimal", optimality(plan))
     if plan.state_size:
         yield Field("State", f"{format_bytes(plan.state_size)}, outside the arena")
     if plan.steps:
@@ -117,6 +119,15 @@ def facts(fit: Fit) -> dict[str, object]:
         costs = ("flash_before", "flash_after", "new_operators")
         told |= asdict(tiling) | {name: getattr(fit.change, name) for name in costs}
     return told
+
+
+def _fullness(pool: Pool, buffers: int) -> str:
+    text = format_bytes(pool.size)
+    if pool.capacity is not None:
+        text += f" of {format_bytes(pool.capacity)}"
+    text += f", for {buffers:,} buffers"
+    text += "".join(f" and the {name}" for name in pool.parts if name != "tensors")
+    return f"{text}: {format_bytes(pool.overflow)} over" if pool.overflow else text
 
 
 def _shrinking(firmware: Firmware, change: Change) -> str:
@@ -172,9 +183,9 @@ def _verdict(fit: Fit) -> str:
     answer, capacity = {True: "yes", False: "no", None: "unknown"}[fit.fits], fit.limits.capacity
     if fit.obstacle:
         return f"{answer}: {fit.obstacle}"
-    if capacity is not None:
+    if capacity is not None and fit.margin is not None:
         relation = "to spare in" if fit.fits else "over"
-        answer += f": {format_bytes(abs(capacity - fit.size))} {relation} {format_bytes(capacity)}"
+        answer += f": {format_bytes(fit.margin)} {relation} {format_bytes(capacity)}"
     if fit.firmware:
         return answer
     if fit.fits:
@@ -183,9 +194,12 @@ def _verdict(fit: Fit) -> str:
             if fit.plan.steps
             else answer
         )
-    if fit.proven:
-        return f"{answer}; no plan can fit {_assumptions(fit)}"
-    return f"{answer}; a smaller plan may exist"
+    return f"{answer}; {certainty(fit)}"
+
+
+def certainty(fit: Fit) -> str:
+    """Say how sure a miss is."""
+    return f"no plan can fit {_assumptions(fit)}" if fit.proven else "a smaller plan may exist"
 
 
 def _assumptions(fit: Fit) -> str:
@@ -196,7 +210,16 @@ def _assumptions(fit: Fit) -> str:
     return f"{order}, {sharing}"
 
 
-def _optimality(plan: AnyPlan) -> str:
+def saving(plan: AnyPlan) -> str:
+    """Say how much smaller a plan is than its tensors laid end to end."""
+    sizes = plan.problem.size.tolist()
+    total = sum(max(sizes[t.buffer], t.size) for t in plan.tensors) or sum(sizes)
+    saved = f"{1 - plan.size / total:.1%}" if plan.size < total else "nothing"
+    return f"{saved} of {format_bytes(total)} with no reuse"
+
+
+def optimality(plan: AnyPlan) -> str:
+    """Say whether a smaller plan could exist."""
     excess = plan.size - plan.lower_bound
     if not excess:
         return "yes: it meets the lower bound"

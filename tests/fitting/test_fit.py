@@ -108,3 +108,16 @@ def test_python_json_exit_status_and_report_agree_at_the_edge(shared, cli, tmp_p
         assert re.search("<h1>.*(which fits|does not fit)", report.read_text())[1] == (
             "which fits" if fits else "does not fit"
         )
+
+
+def test_pool_that_overflows_keeps_the_capacity_that_it_was_given(cli, write):
+    trace = write("id,lower,upper,size\na,0,2,60\nb,0,2,70\n")
+    fit = ob.fit(trace, pools=[100, 50], reserve=30)
+    assert [(pool.capacity, pool.size, pool.overflow) for pool in fit.pools] == [
+        (100, 100, 0),
+        (50, 60, 10),
+    ]
+    assert (fit.fits, fit.margin) == (False, 10)
+    out = cli("plan", trace, "--pool", 100, "--pool", 50, "--reserve", 30).out
+    assert "100 bytes of 100 bytes, for 1 buffers and the reserve" in out
+    assert "60 bytes of 50 bytes, for 1 buffers: 10 bytes over" in out
