@@ -1,6 +1,7 @@
-"""The arena of a training step: when to record, to plan and to plan again."""
+"""The arena of a training step: when to record, to plan, to plan again and to step aside."""
 
 import logging
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -9,17 +10,20 @@ from pathlib import Path
 import numpy as np
 
 from onert_backend._files import StrPath
-from onert_backend._values import Int64Array
 from onert_backend.errors import CapacityError, InvalidInputError, OnertBackendError
-from onert_backend.hosts.torch.session import Log, Session
+from onert_backend.hosts.torch.lifetimes import NOWHERE
+from onert_backend.hosts.torch.session import Log, Session, Tally
 from onert_backend.hosts.torch.step_plan import StepPlan, load_step_plan, plan_step
 from onert_backend.planning.problem import Problem
 
 _logger = logging.getLogger(__name__)
 
 _NO_TABLE = np.empty((0, 2), np.int64)
-_POOR_SHARE = 0.02  # of a step's bytes missed, beyond those that the plan leaves to the heap
-_GIVE_WAY_SHARE = 0.125  # of the arena's size missed, past which its idle pages are dropped
+_SPARE_ROOM = -2  # in place of an offset: anywhere in the arena that the plan does not use
+_LEAST_SPARE_BYTES = 1 << 20
+_POOR_SHARE = 0.02  # of a step's bytes improvised
+_TRIAL_STEPS = 16  # in a row, by which the arena is judged
+_USELESS_SHARE = 0.75  # of a step's bytes on fresh pages
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,23 +34,36 @@ class ArenaStats:
     planned: int = 0
     fallbacks: int = 0
     plans: int = 0
+    planned_bytes: int = 0
+    fallback_bytes: int = 0
+    improvised_bytes: int = 0
+    stepped_aside: bool = False
 
 
 class StepArena:
     """Serves the CPU allocations of steps from a planned arena. Use it from one thread at a time.
 
+    Args:
+        plan_file: Where the plan is kept between runs.
+        may_step_aside: Whether to leave steps to the heap if the arena does not help. The heap's
+            waste has no bound, so a capacity rules that out.
+
     Raises:
         BackendUnavailableError: If there is no torch, or no C++ compiler that works with it.
     """
 
-    def __init__(self, plan_file: StrPath | None) -> None:
+    def __init__(self, plan_file: StrPath | None, *, may_step_aside: bool = True) -> None:
         self._session = Session()
         self._file = None if plan_file is None else Path(plan_file).absolute()
+        self._may_step_aside = may_step_aside
         self._stats = ArenaStats()
         self._plan: StepPlan | None = None
+        self._steady = _NO_TABLE  # the plan's table, as amended by what later steps have shown
+        self._steps_on_table = 0
+        self._span = 0  # the arena's addresses: the plan's, and the spare room
         self._first: Log | None = None
         self._steps = self._whole_steps = 0  # the second counts only since the last exception
-        self._poor_steps, self._patience, self._attempts = 0, 2, 0
+        self._poor_steps = self._useless_steps = self._attempts = 0
         self._load()
 
     @property
@@ -62,48 +79,106 @@ class StepArena:
     @contextmanager
     def step(self) -> Iterator[None]:
         """Run one step on this thread, and afterwards plan if there is cause."""
-        table, whole_steps = self._table(), self._whole_steps
+        if self._stats.stepped_aside:
+            yield
+            return
+        table = self._plan.first if self._plan and not self._steps else self._steady
+        whole_steps = self._whole_steps
         self._steps, self._whole_steps = self._steps + 1, 0
+        self._steps_on_table += table is self._steady
         with self._session.step(table):
             yield
         self._whole_steps = whole_steps + 1
-        self._review(table)
+        self._review(self._session.tally)
 
     def close(self) -> None:
         """Give the arena up. Tensors in it stay valid."""
         self._session.close()
 
-    def _table(self) -> Int64Array:
-        if self._plan is None:
-            return _NO_TABLE
-        return self._plan.steady if self._steps else self._plan.first
-
-    def _review(self, table: Int64Array) -> None:
-        """Count the step that has just ended, and plan if there is cause."""
-        tally, stats = self._session.tally, self._stats
+    def _review(self, tally: Tally) -> None:
+        """Count the step that has just ended, and do what it calls for."""
         if self._plan is not None:
-            counts = stats.planned + tally.served, stats.fallbacks + tally.missed
-            self._stats = replace(stats, planned=counts[0], fallbacks=counts[1])
+            self._count(tally)
         if self._first is None and self._whole_steps == 2:
             self._first = self._session.logs()[0]
 
-        unexpected = tally.missed_bytes - _left_to_the_heap(table)
-        is_poor = unexpected > _POOR_SHARE * (tally.served_bytes + tally.missed_bytes)
-        self._poor_steps = self._poor_steps + 1 if is_poor else 0
-        if is_poor and self._plan is not None:
-            self._session.trim_heap()  # The next step may well be in the arena again.
-        if self._first is None or self._whole_steps < 2 or self._poor_steps < self._patience:
+        is_useless = tally.fresh_bytes >= _USELESS_SHARE * tally.total_bytes
+        self._useless_steps = self._useless_steps + 1 if is_useless else 0
+        if self._may_step_aside and self._useless_steps >= _TRIAL_STEPS:
+            self._step_aside(tally)
             return
-        # One odd step, such as a smaller last batch, is no change for good.
+
+        if tally.overflow_bytes:
+            self._move(max(2 * self._span, _span(tally.peak_bytes)))
+        off_plan = tally.total_bytes if self._plan is None else tally.improvised_bytes
+        if off_plan > _POOR_SHARE * tally.total_bytes:
+            self._mend()
+        else:
+            self._poor_steps = 0
+
+    def _count(self, tally: Tally) -> None:
+        stats = self._stats
+        self._stats = replace(
+            stats,
+            planned=stats.planned + tally.served,
+            fallbacks=stats.fallbacks + tally.missed,
+            planned_bytes=stats.planned_bytes + tally.served_bytes,
+            fallback_bytes=stats.fallback_bytes + tally.missed_bytes,
+            improvised_bytes=stats.improvised_bytes + tally.improvised_bytes,
+        )
+
+    def _mend(self) -> None:
+        """After a step that the plan served poorly, amend the plan or make another if it pays."""
+        self._poor_steps += 1
+        if self._first is None or self._whole_steps < 2:
+            return
         before, last = self._session.logs()
-        if self._plan is None or np.array_equal(before.sizes, last.sizes):
+        if self._evict_lodgers(before):
+            self._poor_steps = 0
+        elif self._plan is not None and not np.array_equal(before.sizes, last.sizes):
+            self._poor_steps = 1  # No one plan suits steps that differ. They use the gaps.
+        elif self._poor_steps >= 2 + 2 * self._attempts**2:  # Back off, if steps swing to and fro.
             self._plan_again(self._first, before, last)
+
+    def _evict_lodgers(self, before: Log) -> bool:
+        """Give spare room to the rows whose blocks lived for over a step, if there are any.
+
+        Accumulated gradients do so: one step makes them, and the next ones need their ranges.
+        """
+        if self._steps_on_table < 2:  # The rows are those of another table.
+            return False
+        life = before.died - np.arange(len(before.died))
+        rows = before.rows[(before.rows != NOWHERE) & (life > len(before.died))]
+        rows = rows[self._steady[rows, 1] >= 0]
+        if len(rows):
+            self._steady[rows, 1] = _SPARE_ROOM
+            self._move(self._span)
+        return len(rows) > 0
+
+    def _move(self, span: int) -> None:
+        """Go on with the same plan in an empty arena, if there is room for one."""
+        if self._session.set_arena(self._stats.arena_bytes, span=span):
+            self._span = span
+
+    def _step_aside(self, tally: Tally) -> None:
+        if not tally.total_bytes:
+            cause = "its steps allocate nothing on the CPU"
+        elif self._plan is None:
+            cause = "its steps could not be planned"
+        else:
+            cause = "its steps hardly reuse any memory"
+        _logger.warning(
+            "The arena does not help this loop, since %s. PyTorch allocates as usual from now on.",
+            cause,
+        )
+        self._stats = replace(self._stats, arena_bytes=0, stepped_aside=True)
+        self.close()
 
     def _plan_again(self, first: Log, before: Log, last: Log) -> None:
         """Plan, and save the plan. Training goes on whatever fails."""
-        # Backing off keeps a pattern that swings to and fro from planning all the time.
-        self._poor_steps, self._patience = 0, 2 + 2 * self._attempts**2
+        self._poor_steps = 0
         self._attempts += 1
+        self._session.rest()  # The planner's process needs memory too.
         try:
             plan = plan_step(first, before, last)
             self._adopt(plan)
@@ -114,11 +189,16 @@ class StepArena:
             _logger.warning("The step could not be planned, or its plan not saved: %s", error)
 
     def _adopt(self, plan: StepPlan) -> None:
-        size, expected = plan.plan.size, max(map(_left_to_the_heap, (plan.first, plan.steady)))
-        if not self._session.set_arena(size, give_way_after=expected + int(_GIVE_WAY_SHARE * size)):
+        size = plan.plan.size
+        if not self._session.set_arena(size, span=_span(size)):
             raise CapacityError(f"There is no memory for an arena of {size:,} bytes.")
-        self._session.trim_heap()
+        self._session.rest()
+        self._span = _span(size)
         self._plan, self._stats = plan, replace(self._stats, arena_bytes=size)
+        # What outlives a step has no offset. The heap suits a loss that is kept, but not gradients.
+        self._steady, self._steps_on_table = plan.steady.copy(), 0
+        sizes, offsets = self._steady.T
+        offsets[(offsets == NOWHERE) & (sizes >= mmap.PAGESIZE)] = _SPARE_ROOM
 
     def _load(self) -> None:
         if self._file is None or not self._file.exists():
@@ -136,6 +216,6 @@ class StepArena:
                 self._file.replace(aside)
 
 
-def _left_to_the_heap(table: Int64Array) -> int:
-    """Return the bytes that a table gives no offset."""
-    return int(table[table[:, 1] < 0, 0].sum())
+def _span(size: int) -> int:
+    """Return the addresses to set aside for steps that hold so many bytes at once."""
+    return size + max(size, _LEAST_SPARE_BYTES)

@@ -32,7 +32,8 @@ def load_shim() -> ctypes.CDLL:
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         *(f"-I{root / 'include'}", f"-L{root / 'lib'}", f"-Wl,-rpath,{root / 'lib'}", "-lc10"),
     ]
-    key = hashlib.sha256(repr((torch.__version__, flags, _SOURCE.read_bytes())).encode())
+    sources = [path.read_bytes() for path in sorted(_SOURCE.parent.glob("*.[ch]pp"))]
+    key = hashlib.sha256(repr((torch.__version__, flags, sources)).encode())
     name = f"shim-{key.hexdigest()[:16]}.so"
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - it never raises.
     cached = Path(home, "onert-backend", name)

@@ -22,7 +22,7 @@ _SIGNATURES = {
     "shim_active": (c_void_p,),
     "shim_end": (None, c_void_p, c_void_p, c_void_p),
     "shim_read_log": (None, c_void_p, c_void_p, c_int64),
-    "shim_trim_heap": (None,),
+    "shim_rest": (None, c_void_p),
     "shim_is_installed": (c_bool,),
 }
 
@@ -38,22 +38,40 @@ def shim() -> ctypes.CDLL:
 
 
 class Tally(NamedTuple):
-    """A step's allocations: those served from the arena, and those that missed it."""
+    """A step's allocations: those served from the arena, and those that missed it.
+
+    Attributes:
+        improvised_bytes: Those that had no row in the table, or found their range taken.
+        overflow_bytes: Those that missed because the arena had no room.
+        fresh_bytes: Those on pages that the system had to supply, in the arena or on the heap.
+        peak_bytes: The most that the session's blocks have held at once, in any step so far.
+    """
 
     served: int = 0
     missed: int = 0
     served_bytes: int = 0
     missed_bytes: int = 0
+    improvised_bytes: int = 0
+    overflow_bytes: int = 0
+    fresh_bytes: int = 0
+    peak_bytes: int = 0
+
+    @property
+    def total_bytes(self) -> int:
+        """All that the step allocated."""
+        return self.served_bytes + self.missed_bytes
 
 
 class Log(NamedTuple):
     """One step's allocations, in order. Allocation k is made at time k.
 
-    Time counts on through the next step. What is still live has died at INT64_MAX.
+    Time counts on through the next step. What is still live has died at INT64_MAX. `rows`
+    has the row of the table that each one was matched with, or -1.
     """
 
     sizes: Int64Array
     died: Int64Array
+    rows: Int64Array
 
 
 class Session:
@@ -70,13 +88,13 @@ class Session:
         self.close.atexit = False  # A daemon thread may still be in a step.
         self.tally = self._tally_before = Tally()
 
-    def set_arena(self, size: int, *, give_way_after: int) -> bool:
-        """Take a new arena, if there is room. A step that misses so many bytes drops its pages."""
-        return bool(self._shim.shim_set_arena(self._handle, size, give_way_after))
+    def set_arena(self, planned: int, *, span: int) -> bool:
+        """Take a new arena, if there is room. What `span` has beyond `planned` is spare."""
+        return bool(self._shim.shim_set_arena(self._handle, planned, min(span, INT64_MAX)))
 
-    def trim_heap(self) -> None:
-        """Return the heap's free pages to the system."""
-        self._shim.shim_trim_heap()
+    def rest(self) -> None:
+        """Return the idle pages of the arena and of the heap to the system."""
+        self._shim.shim_rest(self._handle)
 
     @contextmanager
     def step(self, table: Int64Array) -> Iterator[None]:
@@ -92,8 +110,11 @@ class Session:
     def logs(self) -> tuple[Log, Log]:
         """Return the logs of the last two steps."""
         before, last = (tally.served + tally.missed for tally in (self._tally_before, self.tally))
-        records = np.zeros((before + last, 2), np.int64)
+        records = np.zeros((before + last, len(Log._fields)), np.int64)
         self._shim.shim_read_log(self._handle, records.ctypes.data, len(records))
-        sizes, died = records.T
+        sizes, died, rows = records.T
         earlier = np.where(died[:before] < INT64_MAX - before, died[:before] + before, INT64_MAX)
-        return Log(sizes[:before], earlier), Log(sizes[before:], died[before:])
+        return (
+            Log(sizes[:before], earlier, rows[:before]),
+            Log(sizes[before:], died[before:], rows[before:]),
+        )

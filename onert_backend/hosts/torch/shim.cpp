@@ -1,104 +1,138 @@
 // A CPU allocator for PyTorch that logs a step's allocations and serves them from an arena.
 //
-// It trusts nothing. The n-th request of a step gets the n-th offset of a table only if its size is
-// the table's and no live block overlaps that range. Anything else goes to the allocator that was
-// there before. So a wrong table can cost memory, but never corrupt it. All policy is in Python.
+// It trusts nothing. A request gets the offset in its row of a table only if no live block overlaps
+// that range. Otherwise it gets a gap in the arena, or else goes to the allocator that was there
+// before. So a wrong table cannot corrupt memory. Nor can it waste much, by two rules:
+//
+// - In a step, idle pages and live blocks together stay within the most that was ever live.
+// - Between steps, the arena gives up an idle byte for each byte that PyTorch takes elsewhere.
+//
+// When to record, to plan and to give up is decided in Python.
 
 #include <c10/core/CPUAllocator.h>
 
 #include <pthread.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <sys/sysinfo.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
-#include <algorithm>
-#include <cstdint>
 #include <deque>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
-#include <vector>
+
+#include "arena.hpp"
+#include "cursor.hpp"
 
 namespace {
 
-constexpr int64_t kAlignment = 64;
 constexpr int64_t kStillLive = -1;
-
-// Returns to the system the whole pages in a range that we own, and whose contents are dead.
-void drop_pages(void* start, int64_t size) {
-  static const uintptr_t page = sysconf(_SC_PAGESIZE);
-  const uintptr_t address = reinterpret_cast<uintptr_t>(start);
-  const uintptr_t first = (address + page - 1) / page * page, last = (address + size) / page * page;
-  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
-}
-
-// Pages of its own, and the ranges of them that are in use.
-class Arena {
- public:
-  Arena(char* base, int64_t size) : base_(base), size_(size) {}
-  ~Arena() { munmap(base_, size_); }
-
-  // Returns the block at an offset, or null if that would not be safe.
-  void* take(int64_t offset, int64_t size) {
-    if (offset < 0 || offset % kAlignment || size > size_ - offset) return nullptr;
-    auto above = live_.lower_bound(offset);
-    if (above != live_.end() && above->first < offset + size) return nullptr;
-    if (above != live_.begin() && std::prev(above)->second > offset) return nullptr;
-    live_.emplace_hint(above, offset, offset + size);
-    return base_ + offset;
-  }
-
-  void give_back(void* block) { live_.erase(static_cast<char*>(block) - base_); }
-
-  // Returns to the system every page that no live block touches.
-  void drop_idle_pages() {
-    int64_t start = 0;
-    for (auto [offset, end] : live_) {
-      drop_pages(base_ + start, offset - start);
-      start = end;
-    }
-    drop_pages(base_ + start, size_ - start);
-  }
-
- private:
-  char* base_;
-  int64_t size_;
-  std::map<int64_t, int64_t> live_;  // from offset to end
-};
-
-struct Slot {
-  int64_t size, offset;
-};
+constexpr int64_t kMostBytes = int64_t{1} << 48;  // Larger requests would overflow our sums.
+constexpr int64_t kOnHeap = -1, kInSpareRoom = -2;  // what a table may have in place of an offset
 
 // Time is the number of allocations that a session has made.
 struct Record {
   int64_t size, died;
+  int64_t row;  // of the table, or kNoRow
 };
 
+// The fields are described in session.py.
 struct Tally {
   int64_t served, missed, served_bytes, missed_bytes;
+  int64_t improvised_bytes, overflow_bytes, fresh_bytes, peak_bytes;
+};
+
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+int64_t system_bytes() {
+  struct sysinfo system {};
+  sysinfo(&system);
+  return (system.totalram + system.totalswap) * system.mem_unit;
+}
+
+// Where a request goes. With no address, that is the heap.
+struct Placement {
+  void* data = nullptr;
+  int64_t row = kNoRow;
+  int64_t fresh_bytes = 0;
 };
 
 // The state of one wrapper.
 struct Session {
   std::shared_ptr<Arena> arena;
-  std::vector<Slot> table;
-  int64_t give_way_after = 0;  // missed bytes in a step, past which the arena's pages are dropped
+  Cursor cursor;
+  bool is_running = false;
 
   std::deque<Record> log;  // of this step and the one before
   int64_t log_start = 0, step_start = 0;
   Tally tally{};
 
+  int64_t live_bytes = 0, peak_bytes = 0;  // of its blocks, wherever they are
+  int64_t owed_bytes = 0;                  // taken elsewhere since the step, and not yet given up
+  bool has_given_way = false;
+
   int64_t now() const { return log_start + log.size(); }
+
+  // What the two rules overlook, so that a good plan never loses a page.
+  int64_t slack() const { return peak_bytes / 64 + (1 << 20); }
+
+  Placement place(int64_t size) {
+    if (!arena) return {.fresh_bytes = size};
+    const int64_t row = cursor.match(size);
+    const bool is_on_plan = row != kNoRow && !cursor.is_lost();
+    if (!is_on_plan) {
+      tally.improvised_bytes += size;
+      return place_in_gap(size, kNoRow);
+    }
+    const int64_t offset = cursor.offset(row);
+    if (offset == kOnHeap) return {.row = row, .fresh_bytes = size};
+    if (arena->is_free(offset, size)) return {arena->address(offset), row, arena->take(offset, size)};
+    if (offset != kInSpareRoom) tally.improvised_bytes += size;
+    return place_in_gap(size, row);
+  }
+
+  Placement place_in_gap(int64_t size, int64_t row) {
+    // While the step follows its plan, the planned gaps are about to be needed.
+    const int64_t offset = arena->find_room(size, /*spare_only=*/!cursor.is_lost());
+    if (offset != kNoRoom) return {arena->address(offset), row, arena->take(offset, size)};
+    tally.overflow_bytes += size;
+    return {.row = row, .fresh_bytes = size};
+  }
+
+  void count(int64_t size, const Placement& placement) {
+    (placement.data ? tally.served : tally.missed) += 1;
+    (placement.data ? tally.served_bytes : tally.missed_bytes) += size;
+    tally.fresh_bytes += placement.fresh_bytes;
+    log.push_back({size, kStillLive, placement.row});
+    live_bytes += size;
+    tally.peak_bytes = peak_bytes = std::max(peak_bytes, live_bytes);
+  }
+
+  // The first rule.
+  void stay_within_peak() {
+    if (!arena) return;
+    const int64_t excess = live_bytes + arena->idle_bytes() - peak_bytes;
+    if (excess > slack()) arena->shed(excess - slack() / 2);
+  }
+
+  // The second rule.
+  void give_way(int64_t bytes) {
+    if (is_running || (owed_bytes += bytes) <= slack()) return;
+    if (arena) arena->shed(owed_bytes);
+    owed_bytes = 0;
+    has_given_way = true;
+  }
 };
 
 // A block keeps its arena alive, so a tensor may outlive its wrapper.
 struct Block {
   Session* session;
-  int64_t born;
+  int64_t born, size;
   std::shared_ptr<Arena> arena;
 };
 
@@ -114,53 +148,39 @@ class Shim final : public c10::Allocator {
 
   // oneDNN frees through whichever allocator is current, so we stay while any block is ours.
   void leave_if_idle() {
-    if (!sessions && blocks.empty() && c10::GetCPUAllocator() == this) c10::SetCPUAllocator(heap);
+    const bool is_idle = sessions.empty() && blocks.empty();
+    if (is_idle && c10::GetCPUAllocator() == this) c10::SetCPUAllocator(heap);
   }
 
   std::mutex mutex;  // guards everything here, and every session and arena
   c10::Allocator* heap = nullptr;
   std::unordered_map<void*, Block> blocks;
-  int sessions = 0;
+  std::vector<Session*> sessions;
 };
 
 // Never destroyed: tensors point to it, and are freed until the process is gone.
 Shim& shim = *new Shim;
 thread_local Session* active = nullptr;
 
-void* serve(Session& session, int64_t size) {
-  const size_t index = session.now() - session.step_start;
-  if (!session.arena || index >= session.table.size()) return nullptr;
-  const Slot& slot = session.table[index];
-  return slot.size == size ? session.arena->take(slot.offset, size) : nullptr;
-}
-
-void count_miss(Session& session, int64_t size) {
-  const bool was_within = session.tally.missed_bytes <= session.give_way_after;
-  session.tally.missed += 1;
-  session.tally.missed_bytes += size;
-  if (session.arena && was_within && session.tally.missed_bytes > session.give_way_after) {
-    session.arena->drop_idle_pages();
-  }
-}
-
-c10::DataPtr Shim::allocate(size_t size) {
+c10::DataPtr Shim::allocate(size_t bytes) {
   Session* session = active;
-  if (!session || !size) return heap->allocate(size);
+  const int64_t size = bytes;
+  if (size <= 0 || size > kMostBytes) return heap->allocate(bytes);
 
   std::unique_lock lock(mutex);
-  void* data = serve(*session, size);
-  Block block{session, session->now(), data ? session->arena : nullptr};
-  if (data) {
-    session->tally.served += 1;
-    session->tally.served_bytes += size;
-  } else {
+  const Placement placement = session ? session->place(size) : Placement{.fresh_bytes = size};
+  for (Session* other : sessions) other->give_way(placement.fresh_bytes);
+  void* data = placement.data;
+  if (!data) {
     lock.unlock();
-    data = heap->raw_allocate(size);
+    if (!session) return heap->allocate(bytes);
+    data = heap->raw_allocate(bytes);
     lock.lock();
-    count_miss(*session, size);
   }
-  session->log.push_back({static_cast<int64_t>(size), kStillLive});
-  blocks.insert_or_assign(data, std::move(block));
+  blocks.insert_or_assign(
+      data, Block{session, session->now(), size, placement.data ? session->arena : nullptr});
+  session->count(size, placement);
+  session->stay_within_peak();
   return {data, data, release, c10::Device(c10::DeviceType::CPU)};
 }
 
@@ -169,18 +189,17 @@ void release(void* data) {
   {
     std::lock_guard lock(shim.mutex);
     if (auto entry = shim.blocks.extract(data)) {
-      auto& [session, born, arena] = entry.mapped();
-      if (session && born >= session->log_start) {
-        Record& record = session->log[born - session->log_start];
-        record.died = session->now();
-        // The heap would keep these pages, so the steps that only record would set the peak.
-        if (!session->arena) idle_bytes = record.size;
+      auto& [session, born, size, arena] = entry.mapped();
+      if (session) {
+        session->live_bytes -= size;
+        if (born >= session->log_start) session->log[born - session->log_start].died = session->now();
       }
       if (arena) {
-        arena->give_back(data);
+        arena->give_back(data, size);
         shim.leave_if_idle();
         return;
       }
+      idle_bytes = size;  // The heap would keep these pages, where the first rule cannot see them.
     }
   }
   drop_pages(data, idle_bytes);
@@ -207,8 +226,7 @@ Session* shim_open() {
     c10::SetCPUAllocator(&shim);
     if (c10::GetCPUAllocator() != &shim) return nullptr;
   }
-  shim.sessions += 1;
-  return new Session;
+  return shim.sessions.emplace_back(new Session);
 }
 
 void shim_close(Session* session) {
@@ -218,28 +236,44 @@ void shim_close(Session* session) {
     if (block.session == session) block.session = nullptr;
     entry = block.session || block.arena ? std::next(entry) : shim.blocks.erase(entry);
   }
-  if (session->arena) session->arena->drop_idle_pages();
+  if (session->arena) session->arena->retire();
+  std::erase(shim.sessions, session);
   delete session;
-  shim.sessions -= 1;
   shim.leave_if_idle();
 }
 
 // Gives a session a new arena. Returns false if there is no memory for it.
-bool shim_set_arena(Session* session, int64_t size, int64_t give_way_after) {
-  size += kAlignment;  // As on the heap, a vector load may run a little past the last block.
-  void* base = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+bool shim_set_arena(Session* session, int64_t planned, int64_t span) {
+  if (planned > system_bytes()) return false;
+  span = std::min(span, 2 * system_bytes());
+  const int64_t bytes = Arena::mapped_bytes(span);
+  // Without MAP_NORESERVE, Linux would refuse the spare room of a step that fills half the memory.
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  void* base = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (base == MAP_FAILED) return false;
+  // The kernel would fill the holes around a live block to make a huge page of them.
+  madvise(base, bytes, MADV_NOHUGEPAGE);
   std::lock_guard lock(shim.mutex);
-  if (session->arena) session->arena->drop_idle_pages();
-  session->arena = std::make_shared<Arena>(static_cast<char*>(base), size);
-  session->give_way_after = give_way_after;
+  if (session->arena) session->arena->retire();
+  session->arena = std::make_shared<Arena>(static_cast<char*>(base), planned, span);
   return true;
+}
+
+// Returns the idle pages of a session's arena, and the heap's, to the system.
+void shim_rest(Session* session) {
+  std::lock_guard lock(shim.mutex);
+  if (session->arena) session->arena->shed(session->arena->idle_bytes());
+  trim_heap();
 }
 
 // Begins a step on this thread.
 void shim_begin(Session* session, const Slot* table, int64_t length) {
   std::lock_guard lock(shim.mutex);
-  session->table.assign(table, table + length);
+  if (session->has_given_way) trim_heap();  // Now it is the heap's turn.
+  session->is_running = true;
+  session->has_given_way = false;
+  session->owed_bytes = 0;
+  session->cursor = Cursor(table, length);
   session->log.erase(session->log.begin(),
                      session->log.begin() + (session->step_start - session->log_start));
   session->log_start = session->step_start;
@@ -254,6 +288,7 @@ Session* shim_active() { return active; }
 void shim_end(Session* session, Session* outer, Tally* tally) {
   std::lock_guard lock(shim.mutex);
   active = outer;
+  session->is_running = false;
   *tally = session->tally;
 }
 
@@ -265,13 +300,6 @@ void shim_read_log(Session* session, Record* records, int64_t count) {
     record.died = record.died == kStillLive ? INT64_MAX : record.died - session->step_start;
     return record;
   });
-}
-
-// Returns the heap's free pages to the system.
-void shim_trim_heap() {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
 }
 
 bool shim_is_installed() { return c10::GetCPUAllocator() == &shim; }

@@ -21,16 +21,24 @@ class StepStats:
     """How the steps have gone. Those that only recorded, with no plan yet, are not counted.
 
     Attributes:
-        arena_bytes: The size of the arena, or 0 while there is none.
+        arena_bytes: The planned size of the arena, or 0 while there is none.
         planned: The allocations served from the arena.
         fallbacks: The allocations served from the heap.
         plans: How many plans have been made, not counting one that was loaded.
+        planned_bytes: The bytes of the allocations served from the arena.
+        fallback_bytes: The bytes of those served from the heap.
+        improvised_bytes: The bytes, of either kind, that did not go where the plan had them.
+        stepped_aside: Whether the arena was given up because it did not help.
     """
 
     arena_bytes: int = 0
     planned: int = 0
     fallbacks: int = 0
     plans: int = 0
+    planned_bytes: int = 0
+    fallback_bytes: int = 0
+    improvised_bytes: int = 0
+    stepped_aside: bool = False
 
 
 class PlannedStep(Generic[_Arguments, _Result]):

@@ -134,7 +134,9 @@ def test_saved_plan_is_used_from_the_first_step_and_state_stays_out_of_it(compar
 
 def test_smaller_last_batch_is_no_reason_to_plan_again(compare):
     stats = compare([16, 16, 16, 5] * 3)
-    assert (stats.plans, stats.fallbacks > 50) == (0, True)
+    assert stats.plans == 0
+    assert stats.improvised_bytes > 0
+    assert stats.planned > 10 * stats.fallbacks
 
 
 def test_pattern_that_changes_for_good_is_planned_again(compare):
