@@ -19,7 +19,7 @@ from examples.train_torch import resident
 from onert_backend.hosts.torch import planned
 
 MODEL = "distilbert/distilgpt2"
-BATCH, LONGEST = 4, 128
+BATCH, LONGEST = 2, 128
 LENGTHS = {
     "fixed": [LONGEST],
     "varying": range(64, LONGEST + 1),
@@ -44,7 +44,7 @@ def tokens(model, *shape):
 
 
 def own_loop(model, loop, steps, wrap):
-    """Train in a hand-written loop, and return the last loss."""
+    """Train in a loop of our own, and return the last loss."""
     optimizer = torch.optim.AdamW(weight for weight in model.parameters() if weight.requires_grad)
 
     @wrap
