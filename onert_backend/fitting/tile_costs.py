@@ -58,7 +58,9 @@ class Estimator:
         live: The head while each of the graph's own operations runs.
     """
 
-    def __init__(self, graph: Graph, target: Target, runtime: Runtime, options: ModelOptions):
+    def __init__(
+        self, graph: Graph, target: Target, runtime: Runtime, options: ModelOptions
+    ) -> None:
         self._graph, self._target, self._runtime, self._options = graph, target, runtime, options
         main = graph.subgraphs[0]
         self._originals = list(map(self._original, main.operations))

@@ -81,13 +81,15 @@ class StageSearch:
                 peaks += (option.cost.peak for option in self._options[span])
             self._floor = max(self._floor, min(peaks))
 
-    def routes(self, room: int) -> list[Route]:
-        """Return the routes that promise the smallest sizes, or to fit `room` with least work."""
-        best = sorted(self._routes(0), key=lambda route: route.size)[:_MAX_REFINED]
+    def refined_routes(self, room: int) -> list[Route]:
+        """Return `routes`, and more in which the best ones' strips have uneven heights."""
+        even = self.routes(room)
+        best = sorted(even, key=lambda route: route.size)[:_MAX_REFINED]
         stages = {(_span(s.layers), s.cut): s for route in best for s in route.stages}
         for (span, _), stage in stages.items():
             self._options[span] = _unbeaten([*self._options[span], *self._variations(stage)])
-        return self._routes(room)
+        # Uneven strips leave less slack, and may pack worse than they promise.
+        return _distinct(self.routes(room) + even)
 
     def _variations(self, stage: Stage) -> Iterator[Option]:
         """Yield a stage with strips of uneven heights. That is too slow to try on every stage."""
@@ -105,19 +107,19 @@ class StageSearch:
         cost = self._estimator.cost(layers, steps) if steps else None
         return cost if cost and cost.work <= self._max_work else None
 
-    def _routes(self, room: int) -> list[Route]:
+    def routes(self, room: int) -> list[Route]:
         """Return the cheapest routes under each cap that can give the smallest, or fit `room`."""
         live, cap = self._estimator.live, max(self._floor * _BELOW_FLOOR, 1)
         peaks = sorted({*live, *(o.cost.peak for each in self._options.values() for o in each)})
-        found: dict[object, Route] = {}
+        found: list[Route] = []
         smallest, tried = max(live, default=0), 0
         while tried < len(peaks) and cap <= max(smallest, room) * _CAP_STEP:
             if (allowed := bisect_right(peaks, cap)) > tried:
                 routes, tried = self._routes_under(cap), allowed
-                found |= {(route.tail, route.work, route.peak): route for route in routes}
+                found += routes
                 smallest = min([smallest, *(route.size for route in routes)])
             cap *= _CAP_STEP
-        return list(found.values())
+        return _distinct(found)
 
     def _runs_through(self, position: int) -> Iterator[tuple[range, tuple[Layer, ...]]]:
         """Yield each run of layers that includes an operation and can be a stage."""
@@ -191,6 +193,10 @@ class StageSearch:
 
 def _span(layers: tuple[Layer, ...]) -> range:
     return range(layers[0].position, layers[-1].position + 1)
+
+
+def _distinct(routes: list[Route]) -> list[Route]:
+    return list({(route.tail, route.work, route.peak): route for route in routes}.values())
 
 
 def _unbeaten(options: list[Option]) -> list[Option]:

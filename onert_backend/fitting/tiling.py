@@ -70,12 +70,12 @@ class _Chooser:
                 return form
             shortfall = max(shortfall, (form.size - self._estimate(route)) // 2)
 
-        # Routes with one peak mostly share the stage that sets it, and so pack alike.
-        lightest = {route.peak: route for route in sorted(routes, key=lambda route: -route.tail)}
+        lightest = {_kind(route): route for route in sorted(routes, key=lambda route: -route.tail)}
         by_size = sorted(lightest.values(), key=lambda route: (route.size, route.work))
         for route in self._few(r for r in by_size if self._estimate(r) < self._smallest.size):
             self._form(route)
-        return self._smallest
+        fitting = [form for form in self._planned.values() if form.size <= room]
+        return min(fitting, key=_extra_work, default=self._smallest)
 
     def _routes(self, room: int) -> list[Route]:
         job, left, started = self._job, self._job.deadline.left(), self._job.deadline.elapsed
@@ -86,8 +86,8 @@ class _Chooser:
             spent = job.deadline.elapsed - started
             is_late = left is not None and spent > _SHARE_TO_EXPLORE * left
             if self._is_over(_SHARE_TO_EXPLORE * done) or is_late:
-                break
-        return search.routes(room - self._tail)
+                return search.routes(room - self._tail)
+        return search.refined_routes(room - self._tail)
 
     def _few(self, routes: Iterator[Route]) -> Iterator[Route]:
         """Yield the first few routes. Once time is up, yield one only if none was planned."""
@@ -127,6 +127,15 @@ class _Chooser:
         marked = with_record(graph, Record(target=None, extra_work=tiling.extra_work))
         planned = shrunk(marked, self._job, target)
         return Form(planned, predict(planned, target).size, tiling)
+
+
+def _extra_work(form: Form) -> float:
+    return form.tiling.extra_work if form.tiling else 0
+
+
+def _kind(route: Route) -> object:
+    """Return what routes have in common that pack alike, so that only one is worth planning."""
+    return route.peak, *((type(stage.cut), stage.cut.parts) for stage in route.stages)
 
 
 def _described(stage: Stage) -> str:
