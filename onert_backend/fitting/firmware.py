@@ -184,7 +184,7 @@ def check_model(graph: Graph, target: Target | None, *, keep_inputs: bool) -> Ch
     )
     kept = ", and keeps the inputs" if keep_inputs else ""
     finding = f"{whose} is verified on {target.name}, with {KERNEL_NAMES[target.kernels]}{kept}."
-    return Checked(plan, " ".join([finding, *map(str, arena.refusals[:1])]))
+    return Checked(plan, " ".join([finding, *map(str, arena.refusals[:1]), *arena.flaws]))
 
 
 def _planned_target(graph: Graph) -> Target:

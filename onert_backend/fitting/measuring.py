@@ -1,5 +1,6 @@
 """The verdict of `optimize` with no target: measured on this machine, or else on the head alone."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from onert_backend.errors import PlanError
@@ -23,13 +24,15 @@ _TAIL_UNKNOWN = (
 )
 
 
-def on_this_machine(fit: Fit, graph: Graph, original: bytes, optimized: bytes) -> Fit:
+def on_this_machine(
+    fit: Fit, graph: Graph, original: bytes, optimized: bytes, must_hurry: Callable[[], bool]
+) -> Fit:
     """Replace a verdict's predictions by measurements, or drop all but the head."""
     assert fit.firmware is not None
     assert fit.change is not None
     refusal = fit.obstacle if fit.fits is False else None
     notes = [note for note in fit.notes if note != fit.obstacle or refusal]
-    before, after = _measurements(fit, graph, original, optimized)
+    before, after = _measurements(fit, graph, original, optimized, must_hurry)
     if after is None:
         why = "cannot run this model" if probe.is_available() else "is not installed"
         notes.append(f"Nothing was measured: tflite-micro {why}.")
@@ -73,19 +76,19 @@ def with_caveats(fit: Fit) -> Fit:
 
 
 def _measurements(
-    fit: Fit, graph: Graph, original: bytes, optimized: bytes
+    fit: Fit, graph: Graph, original: bytes, optimized: bytes, must_hurry: Callable[[], bool]
 ) -> tuple[probe.Measurement, probe.Measurement] | tuple[None, None]:
     """Run both models, if the interpreter is here and can. They must give the same outputs."""
     main = graph.subgraphs[0]
     head_before = fit.change.before.head if fit.change else 0
     room = 2 * (fit.size + head_before + len(original)) + _MEASURING_ROOM
-    arguments = room, len(main.inputs), len(main.outputs)
+    arguments = room, len(main.inputs), len(main.outputs), must_hurry
     can_measure = probe.is_available() and room < _MAX_MEASURED_ARENA
     before = probe.measure(original, *arguments) if can_measure else None
     if before is None:
         return None, None
     after = before if optimized is original else probe.measure(optimized, *arguments)
-    if after is None or after.digest != before.digest:
+    if after is None or not after.outputs.agree_with(before.outputs):
         raise PlanError(
             "In tflite-micro the optimized model does not give the original's outputs, so it was "
             "not written. Try again without overlap, in-place reuse or reordering."

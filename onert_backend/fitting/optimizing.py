@@ -17,6 +17,7 @@ from onert_backend.formats.c_array import is_c_source, parse_c_array
 from onert_backend.formats.models import FORMATS, check_identifier
 from onert_backend.formats.tflite import parse_flatbuffer, write_flatbuffer
 from onert_backend.ir.graph import Graph
+from onert_backend.planning.budget import Progress
 from onert_backend.targets.tflm import (
     OFFLINE_PLAN,
     Target,
@@ -63,9 +64,8 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
             "has. It must not be planned again."
         )
     stored, graph = graph, _without_a_damaged_plan(graph)
-    small, _, tiling = best_form(graph, job, target)
-    # The writer stores the right shapes, where the file has some that the runtime would overrun.
-    is_sound = all(operand.stale_shape is None for operand in stored.operands)
+    small, size, tiling = best_form(graph, job, target)
+    is_sound = not _needs_mending(stored)
     is_same = is_sound and (small.subgraphs, small.metadata) == (stored.subgraphs, stored.metadata)
     optimized = original if is_same else _written(original, small)
 
@@ -74,6 +74,11 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
     before = firmware.judged(graph, job.with_options(keep_inputs=False), target)
     assert before.firmware is not None
     assert fit.firmware is not None
+
+    def must_hurry() -> bool:
+        return job.deadline.is_over(Progress(size=size, floor=0, used=1))
+
+    is_checked = tiling is not None and fit.ok
     change = Change(
         changed=not is_same,
         before=before.firmware,
@@ -81,7 +86,7 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
         output=output,
         kernels=KERNEL_NAMES[target.kernels] if _is_bound(small, job) else None,
         inputs_cost=_inputs_cost(small if tiling else graph, small, job, target),
-        compared=tiling is not None and fit.ok and has_the_same_bits(original, graph, small),
+        compared=is_checked and has_the_same_bits(original, graph, small, must_hurry),
         tiling=tiling,
         flash_before=len(original),
         flash_after=len(optimized),
@@ -95,7 +100,7 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
     levers = list(firmware.optimizing_levers(job, target))
     if job.target is None and not job.tile:
         sound = original if is_sound and graph is stored else _written(original, graph)
-        fit = measuring.on_this_machine(fit, graph, sound, optimized)
+        fit = measuring.on_this_machine(fit, graph, sound, optimized, must_hurry)
         if fit.firmware is None or fit.firmware.arena is None:
             # Advice counts the whole arena, as only a tiled model's verdict then would.
             levers = list(filter(None, [firmware.tiling_lever(job)]))
@@ -106,6 +111,13 @@ def _optimized(original: bytes, output: Path, job: Job) -> tuple[Fit, bytes]:
 
 def _read(data: bytes) -> Graph:
     return as_the_runtime_sees(parse_flatbuffer(data, "tflite"))
+
+
+def _needs_mending(graph: Graph) -> bool:
+    """Return whether a file has shapes or codes that mislead the runtime. Writing corrects them."""
+    operations = (operation for subgraph in graph.subgraphs for operation in subgraph.operations)
+    has_stale_shape = any(operand.stale_shape is not None for operand in graph.operands)
+    return has_stale_shape or any(operation.has_stale_code for operation in operations)
 
 
 def _without_a_damaged_plan(graph: Graph) -> Graph:

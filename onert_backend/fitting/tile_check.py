@@ -4,7 +4,7 @@ A slice that is off by a row often leaves a classifier's outputs as they were. S
 give out a copy of every tensor that is now computed in another way.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from onert_backend.errors import PlanError
@@ -23,7 +23,9 @@ from onert_backend.targets.tflm import (
 _SPARE_ROOM = 1 << 20
 
 
-def has_the_same_bits(file: bytes, original: Graph, tiled: Graph) -> bool:
+def has_the_same_bits(
+    file: bytes, original: Graph, tiled: Graph, must_hurry: Callable[[], bool]
+) -> bool:
     """Compare two graphs that come from one file. Return False if they cannot be run here.
 
     Raises:
@@ -32,13 +34,16 @@ def has_the_same_bits(file: bytes, original: Graph, tiled: Graph) -> bool:
     if not probe.is_available():
         return False
     changed = _changed(original, tiled)
-    expected = _digest(file, _tapped(with_offline_plan(original, None), changed))
-    if expected is not None and _digest(file, _tapped(tiled, changed)) != expected:
+    expected = _outputs(file, _tapped(with_offline_plan(original, None), changed), must_hurry)
+    if expected is None:
+        return False
+    found = _outputs(file, _tapped(tiled, changed), must_hurry)
+    if found is None or not found.agree_with(expected):
         raise PlanError(
             "In tflite-micro the tiled model does not give the original's bits, so it was not "
             "written. Try again without --tile."
         )
-    return expected is not None
+    return True
 
 
 def _changed(original: Graph, tiled: Graph) -> list[Origin]:
@@ -82,7 +87,7 @@ def _tapped(graph: Graph, tensors: Collection[Origin]) -> Graph:
     return with_offline_plan(tapped, [offsets.get(id(operand)) for operand in tapped.operands])
 
 
-def _digest(file: bytes, graph: Graph) -> str | None:
+def _outputs(file: bytes, graph: Graph, must_hurry: Callable[[], bool]) -> probe.Outputs | None:
     data = write_flatbuffer(file, graph, {OFFLINE_PLAN: graph.metadata.get(OFFLINE_PLAN)})
     main, room = graph.subgraphs[0], predict(graph, find_target("reference64")).size + _SPARE_ROOM
-    return probe.digest_of(data, room, len(main.inputs), len(main.outputs))
+    return probe.outputs_of(data, room, len(main.inputs), len(main.outputs), must_hurry)

@@ -151,6 +151,7 @@ class Operation:
             For ONNX, the attributes that the file gives: numbers, text, and tuples of them.
         custom_options: What the file hands to a custom operator, whose name is `type`.
         intermediates: Operands that only carry the quantization of its inner results.
+        has_stale_code: Whether the file names this IF or WHILE only in the older of its two fields.
     """
 
     type: str
@@ -162,6 +163,7 @@ class Operation:
     options: Mapping[str, Any] = field(default_factory=dict)
     custom_options: bytes = field(default=b"", repr=False)
     intermediates: tuple[int, ...] = ()
+    has_stale_code: bool = field(default=False, compare=False, repr=False)
     origin: Origin | None = field(default=None, compare=False, repr=False)
 
     @property

@@ -267,3 +267,21 @@ def test_detection_outputs_with_no_shape_are_written_with_the_right_ones(write, 
     assert ob.optimize(model, small).change.compared
     main = unpack(small.read_bytes()).subgraphs[0]
     assert list(main.tensors[main.outputs[0]].shape) == [1, 5, 4]
+
+
+@pytest.mark.parametrize(
+    ("build", "first"), [(branching_model, np.array([True])), (looping_model, np.float32([0]))]
+)
+def test_control_flow_in_the_older_code_field_is_reported_and_mended(write, tmp_path, build, first):
+    model, out = unpack(build()), tmp_path / "out.tflite"
+    for code in model.operatorCodes:
+        code.builtinCode = 0
+    old, sound = write(pack(model), "old.tflite"), write(build(), "sound.tflite")
+    inputs = first, np.linspace(-1, 1, 64, dtype=np.float32)
+
+    assert "only in the older field" in ob.fit(old, target="reference64").warnings[0]
+    fit = ob.optimize(old, out, target="reference64")
+    assert (fit.change.changed, fit.warnings) == (True, ())
+    newer = {code.builtinCode for code in unpack(out.read_bytes()).operatorCodes}
+    assert newer & {118, 119}  # IF and WHILE
+    assert outputs(out, *inputs) == outputs(sound, *inputs)

@@ -106,11 +106,12 @@ def test_a_miss_advises_tiling_with_the_size_that_it_reaches(model, out, uncheck
         assert (option, size, True) in [(a.option, a.size, a.fits) for a in fit.advice]
 
 
-def test_a_wrong_slice_is_refused_and_nothing_is_written(model, out, monkeypatch):
+@pytest.mark.parametrize("hurries", [False, True])
+def test_a_wrong_slice_is_refused_and_nothing_is_written(model, out, monkeypatch, hurries):
     right = tiling.tiled
     monkeypatch.setattr(tiling, "tiled", lambda *given: with_a_shifted_slice(right(*given)))
     with pytest.raises(ob.PlanError, match="does not give the original's bits"):
-        ob.optimize(model, out, tile=True)
+        ob.optimize(model, out, tile=True, progress=lambda progress: hurries and progress.used == 1)
     assert not out.exists()
 
 

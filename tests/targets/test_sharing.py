@@ -227,7 +227,7 @@ def test_only_a_builtin_that_reads_its_input_in_one_role_has_a_lead(change):
     ],
 )
 def test_only_the_runtimes_elementwise_kernels_share_an_address(kind, reuse, portable):
-    graph, operation = alone(kind, [tensor(IMAGE)], tensor(IMAGE))
-    assert reuse_of(graph, operation, KernelSet.DSP) is reuse
-    assert reuse_of(graph, replace(operation, custom=True), KernelSet.DSP) is Reuse.NONE
+    _, operation = alone(kind, [tensor(IMAGE)], tensor(IMAGE))
+    assert reuse_of(operation) is reuse
+    assert reuse_of(replace(operation, custom=True)) is Reuse.NONE
     assert is_portable(operation) is portable

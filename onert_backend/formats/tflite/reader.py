@@ -37,6 +37,14 @@ class _Stored(NamedTuple):
     fetch: Callable[[], bytes] | None = None
 
 
+class _Code(NamedTuple):
+    """One of a model's operator codes."""
+
+    name: str
+    is_custom: bool
+    is_stale: bool = False
+
+
 def parse_flatbuffer(data: Any, format_name: str, file: StoredFile | None = None) -> Graph:
     """Read the bytes of a model. Operands are in the file's order, subgraph after subgraph.
 
@@ -57,7 +65,7 @@ class _Reader:
         self._operands: list[Operand] = []
         self._quantizations: dict[int, StoredQuantization | None] = {}  # Tensors may share one.
         self._open: list[str] = []  # the tensors with an unknown dimension
-        self._type_of = cache(self._read_type)
+        self._code = cache(self._read_code)
 
     def graph(self) -> Graph:
         tables = self._vectors.items(self._model, "Subgraphs")
@@ -208,30 +216,30 @@ class _Reader:
         return self._quantizations[table._tab.Pos]
 
     def _operation(self, operator: Any, listed: range, origin: Origin) -> Operation:
-        name, custom = self._type_of(operator.OpcodeIndex())
+        code = self._code(operator.OpcodeIndex())
         options = read_options(self._schema, self._vectors, operator)
         return Operation(
-            type=name,
+            type=code.name,
             inputs=self._positions(operator, "Inputs", listed),
             outputs=self._given(operator, "Outputs", listed),
             bodies=bodies_in(options),
-            custom=custom,
+            custom=code.is_custom,
             options=options,
             custom_options=self._custom_options(operator),
             intermediates=self._given(operator, "Intermediates", listed),
+            has_stale_code=code.is_stale,
             origin=origin,
         )
 
-    def _read_type(self, index: int) -> tuple[str, bool]:
-        """Return the name of one of the model's operator codes, and whether it is custom."""
+    def _read_code(self, index: int) -> _Code:
         if index >= self._model.OperatorCodesLength():
             raise InvalidInputError("The file is corrupted: an operator has no code.")
         code = self._model.OperatorCodes(index)
         name = self._schema.operator_name(code)
         if name == "CUSTOM":
             custom_name = (code.CustomCode() or b"CUSTOM")[:_MAX_CUSTOM_NAME]
-            return custom_name.decode(errors="replace"), True
-        return name, name.islower()
+            return _Code(custom_name.decode(errors="replace"), is_custom=True)
+        return _Code(name, is_custom=name.islower(), is_stale=self._schema.is_stale(code))
 
     def _custom_options(self, operator: Any) -> bytes:
         if (start := operator.LargeCustomOptionsOffset()) > 1:

@@ -34,6 +34,13 @@ class Schema:
         number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode(), key=abs)
         return self.names("BuiltinOperator").get(number, f"operator {number}")
 
+    def is_stale(self, code: Any) -> bool:
+        """Return whether an OperatorCode is IF or WHILE, and says so only in the older field.
+
+        TFLite Micro's planner looks for subgraphs through the newer field alone.
+        """
+        return not code.BuiltinCode() and self.operator_name(code) in ("IF", "WHILE")
+
 
 @cache
 def schema_of(format_name: str) -> Schema:

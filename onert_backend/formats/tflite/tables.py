@@ -33,7 +33,7 @@ class Tables:
         self._kept_buffers = len(self.buffers)
         self._new_buffers: dict[bytes, int] = {}
         codes = vectors.items(file.model, "OperatorCodes")
-        self.codes = list(map(file.kept, codes))
+        self.codes = list(map(self._up_to_date, codes))
         self._code_of = {self._key(code): index for index, code in enumerate(codes)}
 
     def buffer_with(self, content: bytes) -> int:
@@ -139,6 +139,13 @@ class Tables:
             if name and (kind := getattr(getattr(self._schema, union), name, None)):
                 setattr(operator, f"{field}Type", kind)
                 setattr(operator, field, build_options(self._schema, name, operation.options))
+
+    def _up_to_date(self, code: Any) -> Any:
+        if not self._schema.is_stale(code):
+            return self._file.kept(code)
+        mended = self._file.editable(code)
+        mended.builtinCode = mended.deprecatedBuiltinCode
+        return mended
 
     def _key(self, code: Any) -> tuple[str, bytes | None]:
         name = self._schema.operator_name(code)

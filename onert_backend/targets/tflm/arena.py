@@ -162,6 +162,12 @@ def _flaws(graph: Graph, steps: list[_Step]) -> Iterator[str]:
     for step in steps:
         if step.needs.flaw:
             yield f"{step.name} can give wrong results on this target: {step.needs.flaw}."
+        if step.operation.has_stale_code:
+            yield (
+                f"The file gives the code of {step.name} only in the older field, so TFLite Micro "
+                "overlooks its subgraphs when it plans, and can give wrong results. The figures "
+                "are for a file with both fields, which optimize writes."
+            )
         outputs = (graph.operands[index] for index in step.operation.outputs)
         if step.operation.type == DETECTION and any(stored_size(o) < o.size for o in outputs):
             yield (

@@ -1,7 +1,5 @@
 """The scratch of CMSIS-NN's convolutions, which depends on the path that each shape takes."""
 
-from typing import NamedTuple
-
 from onert_backend.targets.tflm import reference_requests
 from onert_backend.targets.tflm.kernel import (
     INT,
@@ -11,53 +9,24 @@ from onert_backend.targets.tflm.kernel import (
     require,
 )
 from onert_backend.targets.tflm.target import aligned
+from onert_backend.targets.tflm.window import Axis, axes_of
+
+HELIUM_CHANNELS = 124  # Helium's depthwise kernel works on so many channels at a time.
 
 _INT16 = 2
-_HELIUM_CHANNEL_BLOCK = 124  # Helium's depthwise kernel works on so many channels at a time.
 _DEEP_TRANSPOSED = 16  # Above so many channels, TRANSPOSE_CONV may run as a convolution.
 
 
-class _Axis(NamedTuple):
-    """How a convolution's window moves along the height or the width."""
-
-    length: int  # of the input
-    window: int
-    stride: int
-    dilation: int
-    steps: int  # the length of the output
-
-    @property
-    def overhang(self) -> int:
-        """How far the windows reach past the input, at both ends together. It can be negative."""
-        return (self.steps - 1) * self.stride + (self.window - 1) * self.dilation + 1 - self.length
-
-    @property
-    def padding(self) -> int:
-        """Before the input."""
-        return max(self.overhang, 0) // 2
-
-    @property
-    def end_padding(self) -> int:
-        """After the input."""
-        return max(self.overhang, 0) - self.padding
-
-    @property
-    def padded_steps(self) -> int:
-        """How many windows reach into the padding. One that reaches into both counts twice."""
-        return sum(-(-padding // self.stride) for padding in (self.padding, self.end_padding))
+def _axes(node: Node, values: int = 0) -> tuple[Axis, Axis]:
+    image, weights, _ = (node.shape(slot, 4) for slot in (values, 1, OUTPUT))
+    axes = axes_of(node.operation, image, weights)
+    require(all(axis.stride > 0 for axis in axes), "its strides must be positive")
+    return axes
 
 
-def _axes(node: Node, values: int = 0) -> tuple[_Axis, _Axis]:
-    image, weights, output = (node.shape(slot, 4) for slot in (values, 1, OUTPUT))
-    options = node.operation.options
-
-    def axis(position: int, letter: str) -> _Axis:
-        stride = options.get(f"stride_{letter}", 0)
-        require(stride > 0, "its strides must be positive")
-        dilation = options.get(f"dilation_{letter}", 1)
-        return _Axis(image[position], weights[position], stride, dilation, output[position])
-
-    return axis(1, "h"), axis(2, "w")
+def _padded_windows(axis: Axis) -> int:
+    """Return how many windows reach into the padding. One that reaches into both counts twice."""
+    return sum(-(-padding // axis.stride) for padding in (axis.padding, axis.end_padding))
 
 
 def _unless_empty(size: int) -> tuple[int, ...]:
@@ -72,7 +41,7 @@ def _columns(node: Node, values: int) -> int:
 def _is_pointwise(node: Node, weights_depth: int) -> bool:
     is_grouped = node.shape(0, 4)[3] != weights_depth
     return not is_grouped and all(
-        (axis.window, axis.dilation, axis.padding) == (1, 1, 0) for axis in _axes(node)
+        (axis.taps, axis.dilation, axis.padding) == (1, 1, 0) for axis in _axes(node)
     )
 
 
@@ -81,23 +50,23 @@ def _is_one_row(node: Node, weights_depth: int) -> bool:
     (rows, columns), depth = _axes(node), node.shape(0, 4)[3]
     return (
         node.has_helium
-        and (rows.length, rows.window, columns.dilation, depth) == (1, 1, 1, weights_depth)
+        and (rows.size, rows.taps, columns.dilation, depth) == (1, 1, 1, weights_depth)
         and columns.stride * depth % 4 == 0
         and not _is_pointwise(node, weights_depth)
-        and columns.padded_steps <= columns.steps
+        and _padded_windows(columns) <= columns.out_size
     )
 
 
 def _int8_convolution_scratch(node: Node, weights_depth: int) -> int:
     (rows, columns), depth = _axes(node), node.shape(0, 4)[3]
     if _is_one_row(node, weights_depth):
-        return depth * (columns.window + max(columns.padding, _copied_padding(columns) - 1))
+        return depth * (columns.taps + max(columns.padding, _copied_padding(columns) - 1))
     if _is_pointwise(node, weights_depth):
         return 0
-    return _columns(node, rows.window * columns.window * depth)
+    return _columns(node, rows.taps * columns.taps * depth)
 
 
-def _copied_padding(axis: _Axis) -> int:
+def _copied_padding(axis: Axis) -> int:
     """Return how much padding the one-row kernel writes after the input. It can be too little."""
     is_even = axis.end_padding == axis.padding
     return axis.padding if is_even else -(-axis.end_padding // axis.stride)
@@ -148,15 +117,15 @@ def depthwise(node: Node) -> Requests:
 def _int8_depthwise_scratch(node: Node) -> int:
     (batch, _, _, depth), channels = node.shape(0, 4), node.shape(1, 4)[3]
     rows, columns = _axes(node)
-    taps, has_int8_weights = rows.window * columns.window, node.type(1) == "int8"
+    taps, has_int8_weights = rows.taps * columns.taps, node.type(1) == "int8"
     if node.has_helium and has_int8_weights and depth == 1 and channels > 1:
         # It runs as a convolution, on a transposed copy of its weights.
         return _int8_convolution_scratch(node, weights_depth=1) + taps * channels
     if depth != channels or (batch, rows.dilation, columns.dilation) != (1, 1, 1):
         return 0
     if node.has_helium:
-        return 4 * _HELIUM_CHANNEL_BLOCK * taps
-    is_3x3 = all(axis.window == 3 and axis.padding <= 1 for axis in (rows, columns))
+        return 4 * HELIUM_CHANNELS * taps
+    is_3x3 = all(axis.taps == 3 and axis.padding <= 1 for axis in (rows, columns))
     return 0 if is_3x3 and has_int8_weights else _INT16 * taps * depth
 
 
@@ -173,11 +142,11 @@ def transposed_convolution(node: Node) -> Requests:
     rows, columns = _axes(node, values=2)
     channels, _, _, depth = node.shape(1, 4)
     if _runs_as_convolution(node):
-        unrolled = _columns(node, rows.window * columns.window * depth)
+        unrolled = _columns(node, rows.taps * columns.taps * depth)
         return requests._replace(scratch=(unrolled, node.count(1)))
     # A few rows of accumulators. The library does use the vertical stride for their width.
-    width = (columns.length - 1) * columns.stride + max(columns.window, rows.stride)
-    height = max(rows.window, rows.stride)
+    width = (columns.size - 1) * columns.stride + max(columns.taps, rows.stride)
+    height = max(rows.taps, rows.stride)
     return requests._replace(scratch=(INT * height * width * channels, 0))
 
 
@@ -191,5 +160,5 @@ def transposed_flaw(node: Node) -> None:
     """Check that the accumulators of a TRANSPOSE_CONV fit in its scratch."""
     if node.type(OUTPUT) == "int8" and not _runs_as_convolution(node):
         rows, columns = _axes(node, values=2)
-        has_room = columns.stride <= max(columns.window, rows.stride)
+        has_room = columns.stride <= max(columns.taps, rows.stride)
         require(has_room, "at these strides CMSIS-NN writes past the scratch that it asks for")

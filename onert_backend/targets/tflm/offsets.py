@@ -35,7 +35,7 @@ def runtime_of(
         reuse, view_start = Reuse.NONE, None
         if in_place and (is_portable(operation) or not portable):
             view_start = view_start_of(graph, operation)
-            reuse = reuse_of(graph, operation, target.kernels) if view_start is None else Reuse.VIEW
+            reuse = reuse_of(operation) if view_start is None else Reuse.VIEW
         lead = lead_of(graph, operation, target.kernels) if overlap else None
         return Access(reuse, view_start, lead, needs_of(graph, operation, target).scratch)
 

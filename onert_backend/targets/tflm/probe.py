@@ -2,14 +2,22 @@
 
 The interpreter prints its figures to standard error, and can crash on a model that it does not
 support. So this file is also the child's script, and imports nothing of ours.
+
+The child invokes the model a few times. Once we close the pipe that it watches, it stops after the
+invocation that it is in. It never skips the first, so no hurry lets a model go unchecked.
 """
 
 import hashlib
 import importlib.util
 import os
 import re
+import select
 import subprocess
 import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +26,19 @@ _INVOCATIONS = 4
 _FEWER_INVOCATIONS = 2
 _GRAIN = 16
 _TIMEOUT_SECONDS = 300
+_POLL_SECONDS = 0.1
+
+
+class Outputs(NamedTuple):
+    """What a model gave on seeded random inputs."""
+
+    digests: tuple[str, ...]  # one for each invocation, and at least one
+
+    def agree_with(self, other: "Outputs") -> bool:
+        """Return whether the invocations that both models had time for gave the same bits."""
+        return all(
+            ours == theirs for ours, theirs in zip(self.digests, other.digests, strict=False)
+        )
 
 
 class Measurement(NamedTuple):
@@ -26,7 +47,7 @@ class Measurement(NamedTuple):
     head: int
     tail: int
     arena: int  # the smallest that works: setting up can take more than the head and the tail
-    digest: str  # of its outputs, on seeded random inputs
+    outputs: Outputs
 
 
 def is_available() -> bool:
@@ -34,38 +55,62 @@ def is_available() -> bool:
     return importlib.util.find_spec("tflite_micro") is not None
 
 
-def measure(data: bytes, arena_size: int, inputs: int, outputs: int) -> Measurement | None:
+def measure(
+    data: bytes,
+    arena_size: int,
+    inputs: int,
+    outputs: int,
+    must_hurry: Callable[[], bool] = lambda: False,
+) -> Measurement | None:
     """Run a model with so many inputs and outputs. Return None if the interpreter cannot."""
-    done = _in_a_child(data, arena_size, inputs, outputs, measures=True)
-    sizes = re.findall(rb"Arena allocation (?:head|tail) (\d+) bytes", done.stderr if done else b"")
-    if done is None or len(sizes) != 2:
+    printed, logged = _in_a_child(data, (arena_size, inputs, outputs, True), must_hurry)
+    sizes = re.findall(rb"Arena allocation (?:head|tail) (\d+) bytes", logged)
+    if len(sizes) != 2:
         return None
-    *_, arena, digest = done.stdout.decode().split()
     head, tail = map(int, sizes)
-    return Measurement(head, tail, max(int(arena), head + tail), digest)
+    arena = int(printed.split()[-1])
+    return Measurement(head, tail, max(arena, head + tail), _outputs_in(printed))
 
 
-def digest_of(data: bytes, arena_size: int, inputs: int, outputs: int) -> str | None:
-    """Return only the digest of a model's outputs, from fewer invocations."""
-    done = _in_a_child(data, arena_size, inputs, outputs, measures=False)
-    return done.stdout.decode().split()[-1] if done else None
+def outputs_of(
+    data: bytes, arena_size: int, inputs: int, outputs: int, must_hurry: Callable[[], bool]
+) -> Outputs | None:
+    """Return only a model's outputs, from fewer invocations."""
+    printed, _ = _in_a_child(data, (arena_size, inputs, outputs, False), must_hurry)
+    return _outputs_in(printed) if printed else None
+
+
+def _outputs_in(printed: bytes) -> Outputs:
+    return Outputs(tuple(re.findall(r"^digest (\w+)$", printed.decode(), re.MULTILINE)))
 
 
 def _in_a_child(
-    data: bytes, arena_size: int, inputs: int, outputs: int, *, measures: bool
-) -> subprocess.CompletedProcess[bytes] | None:
-    arguments = map(str, (arena_size, inputs, outputs, int(measures)))
-    try:
-        return subprocess.run(
-            [sys.executable, "-P", __file__, *arguments],
-            input=data,
-            capture_output=True,
-            check=True,
-            timeout=_TIMEOUT_SECONDS,
+    data: bytes, arguments: tuple[int, int, int, bool], must_hurry: Callable[[], bool]
+) -> tuple[bytes, bytes]:
+    """Return the child's standard output and standard error. Both are empty if it failed."""
+    watched, held = os.pipe()
+    with os.fdopen(watched), os.fdopen(held, "w") as leave, tempfile.TemporaryFile() as model:
+        model.write(data)
+        model.seek(0)
+        with subprocess.Popen(
+            [sys.executable, "-P", __file__, *(f"{number:d}" for number in (*arguments, watched))],
+            stdin=model,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=[watched],
             start_new_session=True,  # A Ctrl-C that ends our search must not look like a crash.
-        )
-    except subprocess.SubprocessError:
-        return None
+        ) as child:
+            try:
+                give_up = time.monotonic() + _TIMEOUT_SECONDS
+                while time.monotonic() < give_up:
+                    if must_hurry():
+                        leave.close()
+                    with suppress(subprocess.TimeoutExpired):
+                        streams = child.communicate(timeout=_POLL_SECONDS)
+                        return streams if child.returncode == 0 else (b"", b"")
+                return b"", b""
+            finally:
+                child.kill()
 
 
 def _smallest_arena(data: bytes, enough: int) -> int:
@@ -86,7 +131,7 @@ def _smallest_arena(data: bytes, enough: int) -> int:
     return enough
 
 
-def _run(arena_size: int, inputs: int, outputs: int, measures: int) -> None:
+def _run(arena_size: int, inputs: int, outputs: int, measures: int, watched: int) -> None:
     import resource
 
     from tflite_micro.python.tflite_micro import runtime
@@ -94,7 +139,7 @@ def _run(arena_size: int, inputs: int, outputs: int, measures: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     data = sys.stdin.buffer.read()
     interpreter = runtime.Interpreter.from_bytes(data, arena_size=arena_size)
-    rng, digest = np.random.default_rng(0), hashlib.sha256()
+    rng = np.random.default_rng(0)
     for _ in range(_INVOCATIONS if measures else _FEWER_INVOCATIONS):
         for index in range(inputs):
             details = interpreter.get_input_details(index)
@@ -104,12 +149,14 @@ def _run(arena_size: int, inputs: int, outputs: int, measures: int) -> None:
             values = rng.normal(size=shape) if dtype.kind == "f" else rng.integers(0, bound, shape)
             interpreter.set_input(np.asarray(values).astype(dtype), index)
         interpreter.invoke()
-        for index in range(outputs):
-            digest.update(interpreter.get_output(index).tobytes())
+        results = b"".join(interpreter.get_output(index).tobytes() for index in range(outputs))
+        print("digest", hashlib.sha256(results).hexdigest())
+        is_closed, _, _ = select.select([watched], [], [], 0)
+        if is_closed:
+            break
     if measures:
         interpreter.print_allocations()
         print(_smallest_arena(data, arena_size - arena_size % _GRAIN))
-    print(digest.hexdigest())
 
 
 if __name__ == "__main__":

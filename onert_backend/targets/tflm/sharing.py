@@ -34,7 +34,7 @@ _SAFE_AT_ONE_ADDRESS = frozenset(_ELEMENTWISE.split())
 _FORBIDDEN_BY_A_VENDOR = frozenset(("LOGISTIC", "QUANTIZE"))
 
 
-def reuse_of(graph: Graph, operation: Operation, kernels: KernelSet) -> Reuse:
+def reuse_of(operation: Operation) -> Reuse:
     """Return how the output may take an input's address. Every set of kernels allows the same."""
     return rule_for(operation).reuse if operation.type in _SAFE_AT_ONE_ADDRESS else Reuse.NONE
 

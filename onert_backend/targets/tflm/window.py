@@ -7,6 +7,7 @@ import numpy as np
 
 from onert_backend._values import Int64Array
 from onert_backend.ir.graph import Graph, Operand, Operation
+from onert_backend.ir.operand import Shape
 
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 _POOLS = ("MAX_POOL_2D", "AVERAGE_POOL_2D")
@@ -34,18 +35,19 @@ class Axis(NamedTuple):
         return -(-starts // self.stride)
 
     @property
+    def overhang(self) -> int:
+        """How far the windows reach past the image, at both ends together. It can be negative."""
+        return (self.out_size - 1) * self.stride + self.reach - self.size
+
+    @property
     def padding(self) -> int:
         """The positions by which the first window starts before the image."""
-        return self._overhang // 2
+        return max(self.overhang, 0) // 2
 
     @property
     def end_padding(self) -> int:
         """The positions by which the last window ends after it."""
-        return self._overhang - self.padding
-
-    @property
-    def _overhang(self) -> int:
-        return max(0, (self.out_size - 1) * self.stride + self.reach - self.size)
+        return max(self.overhang, 0) - self.padding
 
     def first_reads(self) -> Int64Array:
         """Return, for each position of the output, the lowest one of the input that it reads."""
@@ -114,24 +116,31 @@ def window_of(graph: Graph, operation: Operation) -> Window | None:
     images = [graph.operands[index] for index in used]
     if len(images) != 2 + convolves or not all(map(_is_image, images)):
         return None
-    source, output, options = images[0], images[-1], operation.options
+    source, output = images[0], images[-1]
     weights = images[1] if convolves else None
 
-    rows, columns = (
-        Axis(
-            size=source.shape[axis],
-            taps=weights.shape[axis] if weights else options.get(f"filter_{name}", 0),
-            stride=options.get(f"stride_{name}", 0),
-            dilation=options.get(f"dilation_{name}", 1),
-            same_padding=options.get("padding") == "SAME",
-        )
-        for axis, name in ((1, "h"), (2, "w"))
-    )
+    rows, columns = axes_of(operation, source.shape, weights.shape if weights else None)
     if any(min(axis.taps, axis.stride, axis.dilation) < 1 for axis in (rows, columns)):
         return None
     if output.shape[:3] != (source.shape[0], rows.out_size, columns.out_size):
         return None
     return Window(operation.type, source, output, weights, rows, columns)
+
+
+def axes_of(operation: Operation, image: Shape, weights: Shape | None) -> tuple[Axis, Axis]:
+    """Return the rows and the columns of a window, unchecked. A pool has no weights."""
+    options = operation.options
+
+    def axis(position: int, letter: str) -> Axis:
+        return Axis(
+            size=image[position],
+            taps=weights[position] if weights else options.get(f"filter_{letter}", 0),
+            stride=options.get(f"stride_{letter}", 0),
+            dilation=options.get(f"dilation_{letter}", 1),
+            same_padding=options.get("padding") == "SAME",
+        )
+
+    return axis(1, "h"), axis(2, "w")
 
 
 def step_of(operand: Operand, axis: int) -> int:

@@ -8,11 +8,11 @@ windows of a few pixels into scratch. They then write just those outputs. Readin
 later does no harm, so the reference distance holds for them. The exceptions are below.
 """
 
+from onert_backend.targets.tflm.cmsis_nn_convolutions import HELIUM_CHANNELS
 from onert_backend.targets.tflm.target import KernelSet
 from onert_backend.targets.tflm.window import Window
 
 _HELIUM_PIXELS = 4  # arm_nn_mat_mult_nt_t_s8 works on this many at once.
-_HELIUM_CHANNELS = 124  # arm_depthwise_conv_s8_opt works on this many at once.
 
 
 def window_distance(window: Window, kernels: KernelSet) -> int | None:
@@ -56,7 +56,7 @@ def _helium_convolution(window: Window, distance: int) -> int | None:
             return distance + (_HELIUM_PIXELS - 1) * window.pixel_size
         return distance
     is_plain = batches == 1 and channels == window.output.shape[3] and not _is_dilated(window)
-    if is_plain and channels > _HELIUM_CHANNELS:
+    if is_plain and channels > HELIUM_CHANNELS:
         return None  # arm_depthwise_conv_s8_opt goes over the whole image for each block of them.
     return distance
 
