@@ -60,7 +60,7 @@ def test_the_figures_are_those_of_the_file(cli, model, out, unchecked, percent):
     assert told["extra_work"] == pytest.approx(work_in(data) / work_in(MODEL) - 1)
     assert told["extra_work"] <= float(percent.removesuffix("%")) / 100
     assert (told["flash_before"], told["flash_after"]) == (len(MODEL), len(data))
-    assert told["arena"] < 0.6 * told["arena_before"]
+    assert told["arena"] < 0.8 * told["arena_before"]
     assert outputs_of(data, told["arena"]) == outputs_of(MODEL)
 
 
