@@ -79,15 +79,18 @@ def _measurements(
     fit: Fit, graph: Graph, original: bytes, optimized: bytes, must_hurry: Callable[[], bool]
 ) -> tuple[probe.Measurement, probe.Measurement] | tuple[None, None]:
     """Run both models, if the interpreter is here and can. They must give the same outputs."""
-    main = graph.subgraphs[0]
-    head_before = fit.change.before.head if fit.change else 0
-    room = 2 * (fit.size + head_before + len(original)) + _MEASURING_ROOM
+    assert fit.firmware is not None
+    assert fit.change is not None
+    main, stock = graph.subgraphs[0], fit.change.before
+    room = 2 * (fit.size + stock.head + len(original)) + _MEASURING_ROOM
     arguments = room, len(main.inputs), len(main.outputs), must_hurry
     can_measure = probe.is_available() and room < _MAX_MEASURED_ARENA
-    before = probe.measure(original, *arguments) if can_measure else None
+    before = probe.measure(original, *arguments, stock.arena) if can_measure else None
     if before is None:
         return None, None
-    after = before if optimized is original else probe.measure(optimized, *arguments)
+    if optimized is original:
+        return before, before
+    after = probe.measure(optimized, *arguments, fit.firmware.arena)
     if after is None or not after.outputs.agree_with(before.outputs):
         raise PlanError(
             "In tflite-micro the optimized model does not give the original's outputs, so it was "

@@ -17,6 +17,12 @@ def test_a_hurried_run_invokes_once_and_measures_the_same():
     assert hurried.outputs.agree_with(whole.outputs)
 
 
+@pytest.mark.parametrize("error", [-1000, -16, 0, 7, 16, 1 << 20])
+def test_a_guess_does_not_change_the_smallest_arena(error):
+    arena = probe.measure(*MODEL).arena
+    assert probe.measure(*MODEL, likely_arena=arena + error).arena == arena
+
+
 def test_a_difference_in_a_later_invocation_counts():
     assert not probe.Outputs(("a", "b")).agree_with(probe.Outputs(("a", "c", "d")))
 

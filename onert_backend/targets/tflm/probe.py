@@ -25,6 +25,7 @@ import numpy as np
 _INVOCATIONS = 4
 _FEWER_INVOCATIONS = 2
 _GRAIN = 16
+_NO_MEASURING = 0  # in place of the first size to try
 _TIMEOUT_SECONDS = 300
 _POLL_SECONDS = 0.1
 
@@ -61,9 +62,15 @@ def measure(
     inputs: int,
     outputs: int,
     must_hurry: Callable[[], bool] = lambda: False,
+    likely_arena: int | None = None,
 ) -> Measurement | None:
-    """Run a model with so many inputs and outputs. Return None if the interpreter cannot."""
-    printed, logged = _in_a_child(data, (arena_size, inputs, outputs, True), must_hurry)
+    """Run a model with so many inputs and outputs. Return None if the interpreter cannot.
+
+    Args:
+        likely_arena: Where to look first for the smallest arena. It only saves time.
+    """
+    first_try = likely_arena or arena_size // 2
+    printed, logged = _in_a_child(data, (arena_size, inputs, outputs, first_try), must_hurry)
     sizes = re.findall(rb"Arena allocation (?:head|tail) (\d+) bytes", logged)
     if len(sizes) != 2:
         return None
@@ -76,7 +83,7 @@ def outputs_of(
     data: bytes, arena_size: int, inputs: int, outputs: int, must_hurry: Callable[[], bool]
 ) -> Outputs | None:
     """Return only a model's outputs, from fewer invocations."""
-    printed, _ = _in_a_child(data, (arena_size, inputs, outputs, False), must_hurry)
+    printed, _ = _in_a_child(data, (arena_size, inputs, outputs, _NO_MEASURING), must_hurry)
     return _outputs_in(printed) if printed else None
 
 
@@ -85,7 +92,7 @@ def _outputs_in(printed: bytes) -> Outputs:
 
 
 def _in_a_child(
-    data: bytes, arguments: tuple[int, int, int, bool], must_hurry: Callable[[], bool]
+    data: bytes, arguments: tuple[int, int, int, int], must_hurry: Callable[[], bool]
 ) -> tuple[bytes, bytes]:
     """Return the child's standard output and standard error. Both are empty if it failed."""
     watched, held = os.pipe()
@@ -113,31 +120,38 @@ def _in_a_child(
                 child.kill()
 
 
-def _smallest_arena(data: bytes, enough: int) -> int:
-    """Bisect. Each try is in a process of its own, since too little room can crash it."""
-    from tflite_micro.python.tflite_micro import runtime
-
-    too_small = 0
+def _smallest_arena(data: bytes, enough: int, first_try: int) -> int:
+    """Bisect, after trying a size and its two neighbours."""
+    too_small, first_try = 0, first_try - first_try % _GRAIN
+    guesses = [first_try, first_try - _GRAIN, first_try + _GRAIN]
     while enough - too_small > _GRAIN:
-        size = -(-(too_small + enough) // (2 * _GRAIN)) * _GRAIN
-        if (child := os.fork()) == 0:
-            try:
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-                runtime.Interpreter.from_bytes(data, arena_size=size)
-                os._exit(0)
-            finally:
-                os._exit(1)
-        too_small, enough = (size, enough) if os.waitpid(child, 0)[1] else (too_small, size)
+        middle = -(-(too_small + enough) // (2 * _GRAIN)) * _GRAIN
+        size = next((guess for guess in guesses if too_small < guess < enough), middle)
+        too_small, enough = (too_small, size) if _sets_up(data, size) else (size, enough)
     return enough
 
 
-def _run(arena_size: int, inputs: int, outputs: int, measures: int, watched: int) -> None:
+def _sets_up(data: bytes, arena_size: int) -> bool:
+    """Try an arena in a process of its own, since too little room can crash the interpreter."""
+    from tflite_micro.python.tflite_micro import runtime
+
+    if (child := os.fork()) == 0:
+        try:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+            runtime.Interpreter.from_bytes(data, arena_size=arena_size)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def _run(arena_size: int, inputs: int, outputs: int, first_try: int, watched: int) -> None:
     import resource
 
     from tflite_micro.python.tflite_micro import runtime
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    data = sys.stdin.buffer.read()
+    data, measures = sys.stdin.buffer.read(), first_try != _NO_MEASURING
     interpreter = runtime.Interpreter.from_bytes(data, arena_size=arena_size)
     rng = np.random.default_rng(0)
     for _ in range(_INVOCATIONS if measures else _FEWER_INVOCATIONS):
@@ -156,7 +170,7 @@ def _run(arena_size: int, inputs: int, outputs: int, measures: int, watched: int
             break
     if measures:
         interpreter.print_allocations()
-        print(_smallest_arena(data, arena_size - arena_size % _GRAIN))
+        print(_smallest_arena(data, arena_size - arena_size % _GRAIN, first_try))
 
 
 if __name__ == "__main__":
