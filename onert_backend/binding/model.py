@@ -128,7 +128,7 @@ class BoundModel:
 
         Args:
             operators: By type, an `Operator` or else just a forward function. Each function names
-                the arguments that it wants; `docs/training.md` lists them.
+                the arguments that it wants; `docs/running.md` lists them.
             loss: For training. It fills `derivatives`, given `outputs` and `labels`.
             max_norm: Clip the gradients to this global norm. The plan must `accumulate`.
             arrays: Give the functions NumPy arrays in place of tensors. On a device, that copies.

@@ -83,9 +83,8 @@ def describe(plan: AnyPlan, limits: Limits | None = None) -> Iterator[Field]:
     if plan.batch is not None:
         yield Field("Batch", str(plan.batch))
     if replays := sum(step.phase == "recompute" for step in plan.steps):
-        yield Field(
-            "Recomputed", f"{replays:,} operators, for {plan.extra_work:.1%} more arithmetic"
-        )
+        operators = "1 operator" if replays == 1 else f"{replays:,} operators"
+        yield Field("Recomputed", f"{operators}, for {plan.extra_work:.1%} more arithmetic")
 
 
 def facts(fit: Fit) -> dict[str, object]:

@@ -1,5 +1,4 @@
 import os
-import re
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ from tests.binding.models import (
     weights,
     weights_of,
 )
+from tests.docs.reader import tokens_of
 from tests.support import ROOT
 from tests.tflite_builder import ModelBuilder, make
 
@@ -227,13 +227,12 @@ def test_model_whose_file_has_changed_is_not_saved(path, tmp_path):
 
 def test_page_takes_resnet_from_its_file_to_tflite_micro(shared, tmp_path, monkeypatch):
     runtime = pytest.importorskip("tflite_micro").runtime
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)[1]
+    blocks = [token for token in tokens_of(ROOT / "docs/training.md") if token.info == "python"]
     source = tmp_path / "mlperf_resnet_f32.tflite"
     source.symlink_to(shared.resolve() / "models" / source.name)
     monkeypatch.chdir(tmp_path)
-    images = 255 * np.random.default_rng(0).random((8, 32, 32, 3), np.float32)
-    labels = np.eye(10, dtype=np.float32)[[3] * 8]
-    exec(code, scope := {"batches": [(images, labels)] * 2})
+    exec("\n".join(block.content for block in blocks), scope := {})
+    images = scope["images"]
     assert scope["model"].step == 4
 
     def in_tflite_micro(path):
