@@ -82,9 +82,27 @@ def _weights(graph: Graph, train_last: int | None) -> list[int]:
         ]
         if own and not is_folded(graph, operation):
             layers.append(own)
+    if not layers and (caller := _caller_of_weights(graph)):
+        raise InvalidInputError(
+            f"The model's weights are all inside the bodies of its {caller.type}, which cannot be "
+            "trained. Export the branch or the body as a model of its own."
+        )
     if not layers:
         raise InvalidInputError("The model has no floating-point weights. Train its float version.")
     return list(dict.fromkeys(w for layer in layers[-(train_last or 0) :] for w in layer))
+
+
+def _caller_of_weights(graph: Graph) -> Operation | None:
+    """Return the first operation of the main subgraph under which some weight is read."""
+
+    def reads_weights(operation: Operation) -> bool:
+        operands = (graph.operands[i] for i in _differentiable(graph, operation).values())
+        inner = (op for body in operation.bodies for op in graph.subgraphs[body].operations)
+        is_weight = (each.role is Role.CONSTANT and math.prod(each.shape) > 1 for each in operands)
+        return any(is_weight) or any(map(reads_weights, inner))
+
+    callers = (op for op in graph.subgraphs[0].operations if op.bodies)
+    return next(filter(reads_weights, callers), None)
 
 
 def _unknown_rules(backward: list[Instruction]) -> Iterator[str]:
