@@ -10,13 +10,15 @@ from onert_backend.fitting.job import Job
 from onert_backend.fitting.verdict import Fit, Training, parts_of
 from onert_backend.ir.graph import Graph
 from onert_backend.ir.optimizers import SGD
+from onert_backend.planning.budget import Progress
 from onert_backend.planning.problem import Problem
-from onert_backend.program.batch import stored_batch
+from onert_backend.program.batch import smallest_batch, stored_batch
 from onert_backend.program.model_plan import AnyPlan, ModelPlan
 from onert_backend.program.pipeline import lower
 
 _MAX_BATCH = 2**24
 _PACKING_TRIES = 4
+_BATCH_CUT_SHORT = "Time ran out in the search for the largest batch. A larger one may fit."
 _ONLY_THE_TRACE = (
     "Only the trace's buffers are counted. What was allocated before it began, such as weights and "
     "optimizer state, comes on top."
@@ -58,7 +60,7 @@ def place_model(graph: Graph, job: Job, state: int = 0) -> ModelPlan:
     if not isinstance(graph, Graph):
         raise InvalidInputError(f"Expected a Graph, not {graph!r}. For a file, use load_model.")
     if _seeks_batch(job):
-        return _largest_batch(graph, job, state, _MAX_BATCH)
+        return _largest_batch(graph, job, state, stored_batch(graph), _MAX_BATCH)
     room = job.limits.room(state)
     for tries_left in reversed(range(_PACKING_TRIES)):
         lowering = lower(graph, job.options, job.deadline, room=room)
@@ -81,17 +83,23 @@ def _seeks_batch(job: Job) -> bool:
     return job.limits.capacity is not None and options.optimizer is not None and not options.batch
 
 
-def _largest_batch(graph: Graph, job: Job, state: int, most: int) -> ModelPlan:
-    """Double the batch until it does not fit, and then bisect."""
-    fitting, too_large = stored_batch(graph), most + 1
+def _largest_batch(graph: Graph, job: Job, state: int, least: int, most: int) -> ModelPlan:
+    """Double the batch until it does not fit, and then bisect, for as long as there is time."""
+    fitting, too_large = least, most + 1
     best = place_model(graph, job.with_options(batch=fitting), state)
+    refusal: tuple[str, ...] = ()
     while too_large - fitting > 1:
+        if job.deadline.is_over(Progress(size=best.size, floor=0, used=0)):
+            return replace(best, notes=(*best.notes, _BATCH_CUT_SHORT))
         batch = min(2 * fitting, (fitting + too_large) // 2)
         try:
             best, fitting = place_model(graph, job.with_options(batch=batch), state), batch
         except CapacityError:
-            too_large = batch
-    return best
+            too_large, refusal = batch, ()
+        except InvalidInputError as error:
+            # A model may take only so many samples, as where it looks each one up in a table.
+            too_large, refusal = batch, (str(error),)
+    return replace(best, notes=(*best.notes, *refusal))
 
 
 def _judged(place: Callable[[], AnyPlan], job: Job) -> Fit:
@@ -165,7 +173,8 @@ def _model_levers(job: Job) -> Iterator[Lever]:
 
 def _smaller_batch(graph: Graph, job: Job) -> Iterator[Lever]:
     with suppress(CapacityError, InvalidInputError):
-        batch = _largest_batch(graph, job, graph.state_size, job.options.batch or 1).batch
+        least, most = smallest_batch(graph), job.options.batch or 1
+        batch = _largest_batch(graph, job, graph.state_size, least, most).batch
         yield Lever(
             f"--batch {batch}",
             "each run takes fewer samples",

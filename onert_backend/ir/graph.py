@@ -200,6 +200,14 @@ class Subgraph:
         return used
 
 
+class Batch(NamedTuple):
+    """The batch of a model whose shapes can be inferred again at another."""
+
+    size: int  # in the Graph that has this
+    is_open: bool  # whether the file leaves it open. If not, its constants may assume this size
+    read_at: Callable[[int], "Graph"]
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Graph:
     """A model. The first subgraph is the main one, and all share one list of operands.
@@ -209,6 +217,7 @@ class Graph:
         format: "tflite", "circle" or "onnx". None if it was not read from a file.
         metadata: A TFLite or circle file's entries. Of several with one name, the last counts.
         source: The file that `load_model` read.
+        batch: The way to the file's shapes at another batch. A rewritten copy must drop it.
 
     Raises:
         InvalidInputError: If it is inconsistent, or past the limits.
@@ -220,6 +229,7 @@ class Graph:
     format: str | None = None
     metadata: Mapping[str, bytes] = field(default_factory=dict, compare=False)
     source: Source | None = field(default=None, compare=False)
+    batch: Batch | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         check_graph_size(len(self.operands), sum(len(sub.operations) for sub in self.subgraphs))

@@ -1,13 +1,17 @@
 """A model at another batch size."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.ir.graph import Graph, Operand, Role
+from onert_backend.ir.graph import Batch, Graph, Operand, Role
+from onert_backend.program.constants import with_derived_constants
 
 
 def stored_batch(graph: Graph) -> int:
     """Return the file's batch: the first dimension that all its inputs have."""
+    if graph.batch is not None:
+        return graph.batch.size
     shapes = (graph.operands[index].shape for index in graph.subgraphs[0].inputs)
     firsts = {shape[0] for shape in shapes if shape}
     if len(firsts) != 1 or 0 in firsts:
@@ -18,19 +22,47 @@ def stored_batch(graph: Graph) -> int:
     return firsts.pop()
 
 
-def with_batch(graph: Graph, batch: int | None) -> Graph:
-    """Scale every activation up from the file's batch.
+def smallest_batch(graph: Graph) -> int:
+    """Return the least that `with_batch` accepts."""
+    return 1 if graph.batch is not None and graph.batch.is_open else stored_batch(graph)
 
-    That overestimates a tensor that does not follow the batch. Scaling down would leave it short.
-    """
+
+def with_batch(graph: Graph, batch: int | None) -> Graph:
+    """Return a model at another batch. Its shapes are inferred again where that can be done."""
     if batch is None or batch == (stored := stored_batch(graph)):
         return graph
+    if graph.batch is not None and graph.batch.is_open:
+        return _inferred(graph, graph.batch, batch)
     if batch < stored or graph.state_size:
         limit = "has state of that size" if graph.state_size else "can only be scaled up"
         raise InvalidInputError(
             f"The model has a batch of {stored}, its inputs' first dimension, and {limit}. Give "
             f"that batch, or set the shapes for {batch} with --dim or when you export it."
         )
+    if graph.batch is not None:
+        with suppress(InvalidInputError):  # The file's constants hold it to its own batch.
+            inferred = _inferred(graph, graph.batch, batch)
+            if _outputs_follow(graph, inferred):
+                return inferred
+    return _scaled(graph, stored, batch)
+
+
+def _inferred(graph: Graph, stored: Batch, batch: int) -> Graph:
+    try:
+        return with_derived_constants(replace(stored.read_at(batch), source=graph.source))
+    except InvalidInputError as error:
+        raise InvalidInputError(f"At a batch of {batch}: {error}") from None
+
+
+def _outputs_follow(old: Graph, new: Graph) -> bool:
+    """Return whether each output that began with the old batch begins with the new one."""
+    before, after = (stored_batch(old),), (stored_batch(new),)
+    batched = (i for i in old.subgraphs[0].outputs if old.operands[i].shape[:1] == before)
+    return all(new.operands[i].shape[:1] == after for i in batched)
+
+
+def _scaled(graph: Graph, stored: int, batch: int) -> Graph:
+    """Scale every activation up. Scaling down would leave one short that ignores the batch."""
 
     def scaled(operand: Operand) -> Operand:
         if operand.role is not Role.ACTIVATION or not operand.shape or not operand.size:
@@ -40,4 +72,5 @@ def with_batch(graph: Graph, batch: int | None) -> Graph:
         return replace(operand, shape=(leading, *operand.shape[1:]), size=size)
 
     note = f"Every activation is taken to grow in proportion from a batch of {stored} to {batch}."
-    return replace(graph, operands=tuple(map(scaled, graph.operands)), notes=(*graph.notes, note))
+    operands = tuple(map(scaled, graph.operands))
+    return replace(graph, operands=operands, notes=(*graph.notes, note), batch=None)

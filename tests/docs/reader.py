@@ -50,9 +50,10 @@ def follow(page):
             for entry in re.split(r"^\$ ", block.content, flags=re.MULTILINE)[1:]:
                 command, shown = entry.split("\n", 1)
                 done = run_shell(command)
-                is_answer = done.returncode == 0 or (done.returncode == 1 and shown)
-                assert is_answer, f"{command}\n{done.stdout}{done.stderr}"
-                assert_prints(command, shown, done.stdout)
+                is_refusal = shown.startswith("Error:")
+                statuses = (2,) if is_refusal else (0, 1) if shown else (0,)
+                assert done.returncode in statuses, f"{command}\n{done.stdout}{done.stderr}"
+                assert_prints(command, shown, done.stderr if is_refusal else done.stdout)
         elif block.info == "python":
             source = "\n" * (block.map[0] + 1) + block.content  # Tracebacks give the page's lines.
             with contextlib.redirect_stdout(io.StringIO()) as printed:

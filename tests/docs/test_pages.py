@@ -11,6 +11,7 @@ import pytest
 
 import onert_backend as ob
 from tests.docs.reader import NOT_RUN, RUN, assert_prints, follow, tokens_of
+from tests.hub import download
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -21,6 +22,8 @@ DOWNLOADS = {
     "tf2_mobilenet_v2_1.0_224_ptq.tflite": "mobilenet_v2_224.tflite",
     "mlperf_resnet_f32.tflite": "mlperf_resnet_f32.tflite",
 }
+# The same, for the model hub: the repository and the folder in it.
+FROM_THE_HUB = {"en_US-ljspeech-medium.onnx": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium")}
 
 
 def name_of(page):
@@ -53,6 +56,9 @@ def test_commands_and_code_work_as_shown_in_a_fresh_clone(page, tmp_path, reques
         if name in page.read_text(encoding="utf-8"):
             models = request.getfixturevalue("shared").resolve() / "models"
             (tmp_path / name).symlink_to(models / reference)
+    for name, (repository, folder) in FROM_THE_HUB.items():
+        if name in page.read_text(encoding="utf-8"):
+            (tmp_path / name).symlink_to(download(repository, f"{folder}/{name}"))
 
     done = subprocess.run(
         [sys.executable, "-m", "tests.docs.reader", page],

@@ -34,6 +34,8 @@ def parse_model(path: Path) -> onnx.ModelProto:
         )
     for tensor in tensors_in(model):
         _drop_if_weight(tensor)
+    # Protobuf frees a message's memory only as a whole, so the weights go only with this copy.
+    model = onnx.ModelProto.FromString(model.SerializeToString())
     if not model.functions:
         return model
     _check_expansion(model)

@@ -1,7 +1,5 @@
-"""ONNX models. The Graph has the file's nodes in the file's order, and a library's shapes."""
+"""ONNX models. The Graph has the file's nodes in the file's order, and inferred shapes."""
 
-import logging
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,16 +7,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnx_ir as ir
+import onnx
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.onnx.dims import set_dimensions
+from onert_backend.formats.onnx.dims import Dimensions
+from onert_backend.formats.onnx.facts import Fact
 from onert_backend.formats.onnx.file import parse_model
-from onert_backend.formats.onnx.shapes import Shapes, has_fixed_shape
+from onert_backend.formats.onnx.shapes import Shapes
 from onert_backend.formats.onnx.structure import Definition, Structure
-from onert_backend.formats.onnx.weights import Weights
+from onert_backend.formats.onnx.weights import SmallConstants, Weights, size_in_bytes
 from onert_backend.formats.stored import StoredFile
-from onert_backend.ir.graph import Graph, Operand, Origin, Role, Storage, Subgraph
+from onert_backend.ir.graph import Batch, Graph, Operand, Origin, Role, Storage, Subgraph
 from onert_backend.ir.operand import to_shape
 
 _MAX_CAUSE = 300  # characters; a library's message may quote a whole node
@@ -26,18 +25,80 @@ _NO_OPERATIONS = Subgraph(operations=(), inputs=(), outputs=())
 
 
 def read_onnx(path: Path, dims: dict[str, int], batch: int | None) -> Graph:
-    """Read a model, without opening the files that hold its external weights.
+    """Read a model. Of its external data, only constants that may decide a shape are read.
 
     Args:
-        dims: The values of dimensions, by name or as "input:axis".
+        dims: The values of dimensions, by name or as "tensor:axis".
         batch: The value of an input's first dimension, if that is still unknown.
     """
+    with _clear_errors():
+        model = _Model(path)
+        return model.graph(Dimensions(model.structure, dims, batch))
+
+
+class _Model:
+    """A parsed file, whose shapes can be inferred for any dimensions."""
+
+    def __init__(self, path: Path) -> None:
+        file = StoredFile(path)
+        self._weights, self._proto = Weights(file), parse_model(path)
+        self.structure = Structure(self._proto)
+        self._constants = SmallConstants(self._proto, file)
+
+    def graph(self, dimensions: Dimensions) -> Graph:
+        shapes = Shapes(self._proto, self.structure, self._constants, dimensions)
+        operands = tuple(
+            Operand(name=definition.name, shape=(0,), data_type="", size=0, role=Role.CONSTANT)
+            if definition.subgraph in shapes.never_run
+            else self._operand(definition, shapes.facts[position])
+            for position, definition in enumerate(self.structure.definitions)
+        )
+        subgraphs = tuple(
+            _NO_OPERATIONS if index in shapes.never_run else subgraph
+            for index, subgraph in enumerate(self.structure.subgraphs)
+        )
+        read_at = partial(self._at_batch, dimensions)
+        size = dimensions.batch
+        return Graph(
+            operands=operands,
+            subgraphs=subgraphs,
+            notes=tuple(shapes.notes()),
+            format="onnx",
+            batch=Batch(size, dimensions.is_batch_open, read_at) if size else None,
+        )
+
+    def _at_batch(self, dimensions: Dimensions, batch: int) -> Graph:
+        with _clear_errors():
+            return self.graph(dimensions.at_batch(batch))
+
+    def _operand(self, definition: Definition, fact: Fact) -> Operand:
+        try:
+            shape = to_shape(fact.shape)
+        except InvalidInputError as error:
+            raise InvalidInputError(
+                f'"{definition.name}", {definition.origin}, has no valid shape. {error}'
+            ) from None
+        size = size_in_bytes(fact.element, shape)
+        fetch = partial(self._weights.read, definition.subgraph, definition.name, size)
+        position = definition.initializer
+        return Operand(
+            name=definition.name,
+            shape=shape,
+            data_type=onnx.helper.tensor_dtype_to_np_dtype(fact.element).name,
+            size=size,
+            role=Role.CONSTANT if definition.constant else Role.ACTIVATION,
+            storage=definition.storage,
+            content=None if definition.storage is Storage.NONE else fetch,
+            origin=None if position is None else Origin(definition.subgraph, position),
+        )
+
+
+@contextmanager
+def _clear_errors() -> Iterator[None]:
+    """Hide the warnings of arithmetic on limits, and turn a library's error into one of ours."""
     try:
-        with _quiet_libraries():
-            weights, model = Weights(StoredFile(path)), parse_model(path)
-            set_dimensions(model.graph, dims, batch)
-            structure = Structure(model)
-            return _graph(structure, Shapes(model, structure), weights)
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            yield
     except (InvalidInputError, OSError):
         raise
     except Exception as error:  # The libraries raise errors of every type on a damaged model.
@@ -45,97 +106,3 @@ def read_onnx(path: Path, dims: dict[str, int], batch: int | None) -> Graph:
         raise InvalidInputError(
             f"The model is corrupted, or is not valid ONNX ({cause}). Export it again."
         ) from error
-
-
-@contextmanager
-def _quiet_libraries() -> Iterator[None]:
-    """Hide what the libraries say of each step that they skip. We report what stays unknown."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, ("onnxscript", "onnx_ir"))}
-    try:
-        for logger in levels:
-            logger.setLevel(logging.CRITICAL)
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
-
-
-def _graph(structure: Structure, shapes: Shapes, weights: Weights) -> Graph:
-    operands = tuple(
-        Operand(name=definition.name, shape=(0,), data_type="", size=0, role=Role.CONSTANT)
-        if definition.subgraph in shapes.never_run
-        else _operand(definition, value, weights)
-        for definition, value in zip(structure.definitions, shapes.values, strict=True)
-    )
-    subgraphs = tuple(
-        _NO_OPERATIONS if index in shapes.never_run else subgraph
-        for index, subgraph in enumerate(structure.subgraphs)
-    )
-    return Graph(
-        operands=operands,
-        subgraphs=subgraphs,
-        notes=tuple(_notes(structure, shapes)),
-        format="onnx",
-    )
-
-
-def _operand(definition: Definition, value: ir.Value, weights: Weights) -> Operand:
-    subject = f'"{definition.name}", {definition.origin},'
-    if kind := _unsized_kind(value):
-        raise InvalidInputError(
-            f"{subject} is {kind}, whose size cannot be known beforehand. "
-            "Export the part of the model that works on plain numeric tensors."
-        )
-    if value.dtype is None or value.shape is None or not has_fixed_shape(value):
-        raise InvalidInputError(f"{subject} has no fixed shape. {_remedy(definition)}")
-    try:
-        shape = to_shape(value.shape.numpy())
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{subject} has no valid shape. {error}") from None
-    size = -(-math.prod(shape) * value.dtype.bitwidth // 8)
-    fetch = partial(weights.read, definition.subgraph, definition.name, size)
-    position = definition.initializer
-    return Operand(
-        name=definition.name,
-        shape=shape,
-        data_type=value.dtype.numpy().name,
-        size=size,
-        role=Role.CONSTANT if definition.constant else Role.ACTIVATION,
-        storage=definition.storage,
-        content=None if definition.storage is Storage.NONE else fetch,
-        origin=None if position is None else Origin(definition.subgraph, position),
-    )
-
-
-def _unsized_kind(value: ir.Value) -> str | None:
-    if isinstance(value.type, ir.SequenceType):
-        return "a sequence"
-    if isinstance(value.type, ir.OptionalType):
-        return "an optional"
-    if isinstance(value.type, ir.SparseTensorType):
-        return "a sparse tensor"
-    return "a tensor of strings" if value.dtype == ir.DataType.STRING else None
-
-
-def _remedy(definition: Definition) -> str:
-    dimensions = definition.declared.tensor_type.shape.dim
-    if names := dict.fromkeys(d.dim_param for d in dimensions if d.dim_param):
-        return f"Give the largest it can get: {' '.join(f'--dim {name}=N' for name in names)}."
-    if not definition.inferable:
-        return "It cannot be inferred, so state its type and shape in the model's value_info."
-    return (
-        "Either it depends on the data, or the operator's inputs do not fit together. Check the "
-        "dimensions given, or state the largest shape in the model's value_info."
-    )
-
-
-def _notes(structure: Structure, shapes: Shapes) -> Iterator[str]:
-    if shapes.trusted:
-        first = structure.definitions[shapes.trusted[0]].name
-        yield (
-            f'Some shapes ({len(shapes.trusted):,}, from "{first}" on) cannot be inferred, and are '
-            "taken as the file states them."
-        )
-    if shapes.never_run:
-        yield "A branch of an If that never runs with these dimensions is not counted."

@@ -1,162 +1,183 @@
-"""The shapes of an ONNX model's tensors, from the inference in onnxscript and in onnx.
+"""The shapes of an ONNX model's tensors, from one walk over its nodes.
 
-onnxscript follows shapes that the model computes, but not through If, Loop or Scan. onnx does the
-reverse. So they take turns until neither learns more.
+For each node, onnx or onnxruntime infers the outputs from the inputs (libraries.py). We mend what
+differs from the real kernels (corrections.py), bound what the data decides (bounds.py), and follow
+the numbers that shapes are computed from (values.py). Only what is then still open comes from the
+user or the file (gaps.py): a file's own shapes go stale when its inputs are resized.
 """
 
-import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import onnx
-import onnx_ir as ir
-from onnxscript.optimizer import fold_constants
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.onnx.file import MAX_SHAPE_VALUES
-from onert_backend.formats.onnx.skeleton import skeleton_of
+from onert_backend.formats.onnx.bounds import largest_shapes
+from onert_backend.formats.onnx.control import CONTROL_FLOW
+from onert_backend.formats.onnx.corrections import corrected, standardized
+from onert_backend.formats.onnx.dims import Dimensions
+from onert_backend.formats.onnx.facts import Call, Fact, MismatchError, at_most, exactly, fact_of
+from onert_backend.formats.onnx.file import bodies_of, graphs_in
+from onert_backend.formats.onnx.gaps import Gaps
+from onert_backend.formats.onnx.libraries import Libraries
 from onert_backend.formats.onnx.structure import Structure
-from onert_backend.ir.graph import Operation
+from onert_backend.formats.onnx.values import with_values
+from onert_backend.formats.onnx.weights import SmallConstants, constant_of
+from onert_backend.ir.graph import MAX_OPERATIONS
 
-_MAX_ROUNDS = 64  # A round gets past at least one If, Loop or Scan of a chain.
-
-# What models compute shapes with. Others, such as Conv, can be costly even for a small output.
-_SHAPE_ARITHMETIC = """
-    Abs Add And Cast CastLike Ceil Clip Concat ConstantOfShape Div Equal Expand Flatten Floor Gather
-    GatherElements GatherND Greater GreaterOrEqual Identity Less LessOrEqual Max Min Mod Mul Neg Not
-    Or Pad Pow Range Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Relu Reshape Round
-    ScatterElements ScatterND Sign Slice Split Sqrt Squeeze Sub Sum Tile Transpose Unsqueeze
-    Where Xor
-"""
-_FOLDED = frozenset(_SHAPE_ARITHMETIC.split())
+_MAX_REVISITS = MAX_OPERATIONS // 4  # of nodes in loops whose shapes change from turn to turn
 
 
-def has_fixed_shape(value: ir.Value) -> bool:
-    """Return whether a value's type and all its dimensions are known."""
-    return value.type is not None and _is_fixed(value.shape)
+class _BlockedError(Exception):
+    """A tensor has no shape, because a node before it failed on a stand-in."""
 
 
 class Shapes:
-    """What can be learned of each tensor of a Structure. Building it uses the model up.
+    """What can be learned of each tensor of a Structure.
 
     Attributes:
-        values: One for each definition, with its type and shape as far as they are known.
-        trusted: The tensors whose shapes could not be inferred, and are the file's own.
+        facts: By position, a bounded fact for each tensor of a subgraph that may run.
         never_run: The subgraphs under a branch that a constant condition rules out.
+
+    Raises:
+        InvalidInputError: If a tensor has no bound.
     """
 
-    def __init__(self, model: onnx.ModelProto, structure: Structure) -> None:
-        self._structure = structure
-        self._model = skeleton_of(model, structure)
-        self._graphs = list(self._model.graphs())
-        by_name = _values_of(self._model)
-        self.values = [by_name[str(position)] for position in range(len(structure.definitions))]
-        self.trusted: list[int] = []
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        structure: Structure,
+        constants: SmallConstants,
+        dimensions: Dimensions,
+    ) -> None:
+        self._structure, self._constants = structure, constants
+        self._versions = {opset.domain: opset.version for opset in model.opset_import}
+        self._libraries = Libraries(self._versions)
+        self._gaps = Gaps(structure, dimensions)
+        self._is_resized = dimensions.is_resized
+        self._visits_left = _MAX_REVISITS + sum(len(s.operations) for s in structure.subgraphs)
+        self.facts: dict[int, Fact] = {}
         self.never_run: set[int] = set()
-        for _ in range(_MAX_ROUNDS):
-            before = len(self._unknown())
-            self._fold()
-            if self._unknown():
-                self._infer_whole_model()
-            self._fill_gaps()
-            if len(self._unknown()) == before:
-                self._trust_the_file()
-            if len(self._unknown()) in (0, before):
-                break
+        for position in structure.subgraphs[0].inputs:
+            self.facts[position] = self._gaps.supplied(position)
+        try:
+            self._walk(model.graph)
+            obstacles = []
+        except InvalidInputError as error:
+            obstacles = [str(error)]
+        if sentences := [*obstacles, *self._gaps.requested()]:
+            raise InvalidInputError(" ".join((*sentences, *self._unread())))
 
-    def _unknown(self) -> list[int]:
-        return [
-            position
-            for position, definition in enumerate(self._structure.definitions)
-            if definition.subgraph not in self.never_run
-            and not has_fixed_shape(self.values[position])
-        ]
+    def notes(self) -> Iterator[str]:
+        """Yield what was assumed."""
+        if notes := list(self._gaps.notes()):
+            yield from (*notes, *self._unread())
+        if self.never_run:
+            yield "A branch of an If that never runs with these dimensions is not counted."
 
-    def _fold(self) -> None:
-        fold_constants(self._model, onnx_shape_inference=True, should_fold=_may_decide_a_shape)
-        # A value that folding replaces hands its name on to its replacement.
-        by_name = _values_of(self._model)
-        self.values = [by_name.get(value.name or "", value) for value in self.values]
-        # Folding an If moves the chosen branch's contents out, and leaves the other whole.
-        remaining = set(map(id, self._model.graphs()))
-        dropped = (graph for graph in self._graphs if id(graph) not in remaining and graph.outputs)
-        self.never_run = {int(str(graph.name)) for graph in dropped}
+    def run(self, body: onnx.GraphProto, inputs: Sequence[Fact]) -> list[Fact]:
+        """Infer a body's tensors from its inputs, and return its outputs."""
+        subgraph = self._structure.subgraphs[int(body.name)]
+        self.never_run.discard(int(body.name))
+        for position, fact in zip(subgraph.inputs, inputs, strict=True):
+            self.facts[position] = self._gaps.filled(position, fact, {})
+        self._walk(body)
+        return list(map(self._fact, subgraph.outputs))
 
-    def _infer_whole_model(self) -> None:
-        # Data propagation stays off: it takes memory for each value of a vector, however long.
-        inferred = onnx.shape_inference.infer_shapes(ir.serde.serialize_model(self._model))
-        found = _values_of(ir.serde.deserialize_model(inferred))
-        for name, value in _values_of(self._model).items():
-            if name in found and not has_fixed_shape(value):
-                value.type, value.shape = found[name].type, found[name].shape
+    def rule_out(self, body: onnx.GraphProto) -> None:
+        """Record that a body never runs."""
+        self.never_run.update(int(graph.name) for graph in graphs_in(body))
 
-    def _fill_gaps(self) -> None:
-        """Supply the shapes that equal another's, where the libraries do not say so."""
-        for subgraph in self._structure.subgraphs:
-            for operation in (op for op in subgraph.operations if not op.custom):
-                if operation.type == "Dropout":
-                    for mask in operation.outputs[1:]:
-                        self._copy_shape(operation.inputs[0], mask)
-                elif operation.type == "Loop":
-                    self._carry_shapes(operation)
+    def _unread(self) -> Iterator[str]:
+        for name in sorted(self._constants.missing)[:1]:
+            yield f'Shapes may depend on constants in "{name}", which cannot be read.'
 
-    def _carry_shapes(self, loop: Operation) -> None:
-        """Suppose that what a Loop carries keeps its first shape, and check it on the body."""
-        body = self._structure.subgraphs[loop.bodies[0]]
-        for counter_or_condition in (self.values[position] for position in body.inputs[:2]):
-            if counter_or_condition.shape is None:
-                counter_or_condition.shape = ir.Shape(())
-        carried = zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False)
-        for slot, (first, before, after) in enumerate(carried):
-            self._copy_shape(first, before)
-            given, returned = self.values[before], self.values[after]
-            if not (has_fixed_shape(given) and has_fixed_shape(returned)):
-                continue
-            if given.shape != returned.shape:
+    def _walk(self, graph: onnx.GraphProto) -> None:
+        for tensor in (*graph.initializer, *(each.values for each in graph.sparse_initializer)):
+            position = int(tensor.name)
+            self._define(position, fact_of(self._structure.definitions[position].declared))
+        for node in graph.node:
+            self._visits_left -= 1
+            if self._visits_left < 0:
                 raise InvalidInputError(
-                    f'"{self._structure.definitions[before].name}" goes from {given.shape} to '
-                    f"{returned.shape} in one turn of a Loop, so it has no fixed size. "
-                    "Export the model with that tensor padded to its largest shape."
+                    "The tensors of a Loop change shape for too many turns to follow. "
+                    "Export the model with them padded to their largest shapes."
                 )
-            # With an output left out, the positions no longer tell which is which.
-            if len(loop.outputs) == len(body.outputs) - 1:
-                self._copy_shape(before, loop.outputs[slot])
+            try:
+                self._visit(node)
+            except (MismatchError, _BlockedError) as error:
+                if not self._gaps.requests:  # Otherwise a stand-in may be to blame.
+                    raise self._gaps.unsized(
+                        int(next(filter(None, node.output))),
+                        f"has no fixed shape: the operator's inputs do not fit together ({error}). "
+                        "Check the dimensions given.",
+                    ) from None
 
-    def _copy_shape(self, source: int | None, target: int) -> None:
-        value = self.values[target]
-        if source is None or has_fixed_shape(value) or not has_fixed_shape(self.values[source]):
+    def _visit(self, node: onnx.NodeProto) -> None:
+        positions = [int(name) for name in node.output if name]
+        if (node.domain, node.op_type) == ("", "Constant"):
+            self._define(positions[0], _literal(node))
             return
-        value.type, value.shape = value.type or self.values[source].type, self.values[source].shape
+        inputs = {int(name): self._fact(int(name)) for name in node.input if name}
+        slots = [inputs[int(name)] if name else None for name in node.input]
+        call = standardized(Call(node, slots, self._versions[node.domain]))
+        named = (fact for name, fact in zip(node.output, self._infer(call), strict=True) if name)
+        outputs = [self._gaps.filled(p, f, inputs) for p, f in zip(positions, named, strict=True)]
+        self.facts.update(zip(positions, with_values(call, outputs, self._libraries), strict=True))
 
-    def _trust_the_file(self) -> None:
-        for position in self._unknown():
-            declared, value = self._structure.definitions[position].declared, self.values[position]
-            shape = ir.serde.deserialize_type_proto_for_shape(declared)
-            if _is_fixed(shape):
-                value.type = value.type or ir.serde.deserialize_type_proto_for_type(declared)
-                value.shape = shape
-                self.trusted.append(position)
+    def _infer(self, call: Call) -> list[Fact]:
+        """Return a fact for each of a node's outputs, be it left out or unknown."""
+        unknown = [Fact()] * len(call.node.output)
+        if call.name in CONTROL_FLOW:
+            return CONTROL_FLOW[call.name](call, self)[: len(unknown)]
+        for body in bodies_of(call.node):
+            self.run(body, [Fact()] * len(self._structure.subgraphs[int(body.name)].inputs))
+        if any(bodies_of(call.node)):
+            return unknown
+        try:
+            return self._by_rules(call)
+        except MismatchError:
+            if self._gaps.requests:
+                return self._despite_stand_ins(call)
+            # A model that is as it was exported may run although inference objects to it.
+            definitions = (self._structure.definitions[int(n)] for n in call.node.output if n)
+            if self._is_resized or not all(fact_of(d.declared).is_exact for d in definitions):
+                raise
+            return unknown
+
+    def _by_rules(self, call: Call) -> list[Fact]:
+        inferred = corrected(call, self._libraries.infer(call))
+        if not (shapes := largest_shapes(call, inferred)):
+            return inferred
+        return [replace(s, element=f.element) for s, f in zip(shapes, inferred, strict=False)]
+
+    def _despite_stand_ins(self, call: Call) -> list[Fact]:
+        """Make bounds of sizes that do not fit together, to get on to what else is missing."""
+
+        def loosened(fact: Fact | None) -> Fact | None:
+            if fact is None or fact.value is not None:
+                return fact
+            return Fact(fact.element, tuple(map(at_most, fact.shape)))
+
+        outputs = self._by_rules(replace(call, inputs=list(map(loosened, call.inputs))))
+        return [Fact(f.element, exactly(f.shape)) if f.is_bounded else f for f in outputs]
+
+    def _define(self, position: int, constant: Fact) -> None:
+        fact = self._gaps.filled(position, constant, {})
+        self.facts[position] = replace(fact, value=self._constants.values.get(position))
+
+    def _fact(self, position: int) -> Fact:
+        if position not in self.facts:
+            raise _BlockedError
+        return self.facts[position]
 
 
-def _is_fixed(shape: ir.Shape | None) -> bool:
-    return shape is not None and all(isinstance(size, int) and size >= 0 for size in shape)
-
-
-def _values_of(model: ir.Model) -> dict[str, ir.Value]:
-    values: list[ir.Value] = []
-    for graph in model.graphs():
-        values += *graph.inputs, *graph.initializers.values()
-        values += (output for node in graph for output in node.outputs)
-    return {value.name: value for value in values if value.name}
-
-
-def _may_decide_a_shape(node: ir.Node) -> bool:
-    """Return whether to evaluate a node of constants. Its outputs must be known to be small."""
-    return (
-        not node.domain
-        and node.op_type in _FOLDED
-        and all(
-            output.shape is not None
-            and has_fixed_shape(output)
-            and math.prod(filter(None, output.shape.numpy())) <= MAX_SHAPE_VALUES
-            for output in node.outputs
-        )
-    )
+def _literal(node: onnx.NodeProto) -> Fact:
+    """Return the type and shape of a Constant node."""
+    if (tensor := constant_of(node)) is not None:
+        return fact_of(onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims))
+    for attribute in node.attribute:
+        if attribute.HasField("sparse_tensor"):
+            sparse = attribute.sparse_tensor
+            return Fact(sparse.values.data_type, exactly(sparse.dims))
+    return Fact(kind="a tensor of strings")

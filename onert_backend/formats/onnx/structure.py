@@ -22,7 +22,6 @@ class Definition:
     Attributes:
         origin: Words for an error message, such as "an output of Conv".
         declared: Its type and shape in the file, which may be empty, partial or out of date.
-        inferable: Whether it comes from an operator that ONNX defines.
         initializer: Its position among its graph's dense initializers, if it is one.
     """
 
@@ -31,7 +30,6 @@ class Definition:
     subgraph: int
     declared: onnx.TypeProto
     constant: bool = False
-    inferable: bool = False
     storage: Storage = Storage.NONE
     initializer: int | None = None
 
@@ -50,9 +48,6 @@ class Structure:
         for opset in model.opset_import:
             opset.domain = _domain(opset.domain)
         self._versions = {opset.domain: opset.version for opset in model.opset_import}
-        self._context = onnx.checker.C.CheckerContext()
-        self._context.ir_version = onnx.IR_VERSION
-        self._context.opset_imports = self._versions
         self._add_subgraph(model.graph, ChainMap())
 
     def _add_subgraph(self, graph: onnx.GraphProto, outer: Scope) -> int:
@@ -76,8 +71,9 @@ class Structure:
             )
             tensor.name = str(self._define(weight, scope))
         weight_names = set(scope.maps[0])
+        role = "an input of a body" if index else "an input"
         supplied = [
-            Definition(name=info.name, origin="an input", subgraph=index, declared=info.type)
+            Definition(name=info.name, origin=role, subgraph=index, declared=info.type)
             for info in graph.input
             if info.name not in weight_names
         ]
@@ -95,7 +91,7 @@ class Structure:
     ) -> Operation:
         self._operation_count += 1
         node.domain = _domain(node.domain)
-        kind, inferable = _text(node.op_type), self._check_schema(node)
+        kind, is_standard = _text(node.op_type), self._check_schema(node)
         inputs = [_find(name, scope, f"{kind} reads") if name else None for name in node.input]
         first_inner = len(self.definitions)
         bodies = tuple(self._add_subgraph(body, scope) for body in bodies_of(node))
@@ -106,7 +102,6 @@ class Structure:
                 origin=f"an output of {kind}",
                 subgraph=origin.subgraph,
                 declared=types.get(name, onnx.TypeProto()),
-                inferable=inferable,
                 storage=storage_of(constant_of(node)),
             )
             for name in filter(None, node.output)
@@ -119,7 +114,7 @@ class Structure:
             inputs=(*inputs, *captured),
             outputs=outputs,
             bodies=bodies,
-            custom=bool(node.domain) or not inferable or _trains_statistics(node),
+            custom=bool(node.domain) or not is_standard or _trains_statistics(node),
             options=options_of(node),
             origin=origin,
         )
@@ -136,7 +131,9 @@ class Structure:
         # The checker would look for a weight's file, and knows nothing of a body's outer names.
         external = (a.t.data_location == onnx.TensorProto.EXTERNAL for a in node.attribute)
         if not (any(external) or list(bodies_of(node))):
-            onnx.checker.check_node(node, self._context)
+            context = onnx.checker.C.CheckerContext()
+            context.ir_version, context.opset_imports = onnx.IR_VERSION, self._versions
+            onnx.checker.check_node(node, context)
         return True
 
     def _reads(self, index: int) -> list[int]:

@@ -1,13 +1,17 @@
 """The bytes of an ONNX model's constants, fetched when they are asked for."""
 
+import math
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import onnx
 import onnx.inliner
 import onnx_ir as ir
+from numpy.typing import NDArray
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.onnx.file import graphs_in
+from onert_backend.formats.onnx.file import MAX_SHAPE_VALUES, graphs_in
 from onert_backend.formats.stored import StoredFile, read_beside
 from onert_backend.ir.graph import Storage
 
@@ -39,13 +43,8 @@ class Weights:
             model = onnx.ModelProto.FromString(file.read())
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
-        tensors = {}
-        for index, graph in enumerate(graphs_in(model.graph)):
-            tensors.update({(index, tensor.name): tensor for tensor in graph.initializer})
-            for node in graph.node:
-                if (value := constant_of(node)) is not None:
-                    tensors[index, node.output[0]] = value
-        return tensors
+        graphs = enumerate(graphs_in(model.graph))
+        return {(k, name): tensor for k, graph in graphs for name, tensor in _constants_in(graph)}
 
 
 def external_entries(tensor: onnx.TensorProto) -> dict[str, str]:
@@ -62,6 +61,48 @@ def read_external(model: StoredFile, tensor: onnx.TensorProto, size: int) -> byt
             f'{model.path}: the external data of "{tensor.name}" does not hold {size:,} bytes.'
         )
     return read_beside(model, entries.get("location", ""), int(start), size)
+
+
+class SmallConstants:
+    """The constants that may decide a shape, in a model whose tensors a Structure has numbered.
+
+    Attributes:
+        values: By position. Those outside the model's file are read if they are there.
+        missing: The files that could not be read.
+    """
+
+    def __init__(self, model: onnx.ModelProto, file: StoredFile) -> None:
+        self.values: dict[int, NDArray[Any]] = {}
+        self.missing: set[str] = set()
+        for graph in graphs_in(model.graph):
+            for name, tensor in _constants_in(graph):
+                is_numeric = tensor.data_type != onnx.TensorProto.STRING
+                if is_numeric and math.prod(tensor.dims) <= MAX_SHAPE_VALUES:
+                    self._add(int(name), tensor, file)
+
+    def _add(self, position: int, tensor: onnx.TensorProto, file: StoredFile) -> None:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            try:
+                content = read_external(file, tensor, size_in_bytes(tensor.data_type, tensor.dims))
+            except InvalidInputError:
+                self.missing.add(external_entries(tensor).get("location", ""))
+                return
+            tensor = onnx.TensorProto(
+                dims=tensor.dims, data_type=tensor.data_type, raw_data=content
+            )
+        self.values[position] = onnx.numpy_helper.to_array(tensor)
+
+
+def size_in_bytes(element: int, shape: Sequence[int]) -> int:
+    """Return a tensor's size. Values of less than a byte are packed."""
+    return -(-math.prod(shape) * ir.DataType(element).bitwidth // 8)
+
+
+def _constants_in(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.TensorProto]]:
+    yield from ((tensor.name, tensor) for tensor in graph.initializer)
+    for node in graph.node:
+        if (value := constant_of(node)) is not None:
+            yield node.output[0], value
 
 
 def constant_of(node: onnx.NodeProto) -> onnx.TensorProto | None:

@@ -1,7 +1,6 @@
 """An ONNX file with other weights."""
 
 import itertools
-import math
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -10,12 +9,16 @@ from typing import BinaryIO
 
 import onnx
 import onnx.inliner
-import onnx_ir as ir
 
 from onert_backend._files import replacing
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.onnx.file import graphs_in, tensors_in
-from onert_backend.formats.onnx.weights import constant_of, external_entries, read_external
+from onert_backend.formats.onnx.weights import (
+    constant_of,
+    external_entries,
+    read_external,
+    size_in_bytes,
+)
 from onert_backend.formats.stored import StoredFile, check_apart
 from onert_backend.ir.data_type import DataType
 from onert_backend.ir.graph import Graph, Operand
@@ -84,7 +87,7 @@ def _move(tensor: onnx.TensorProto, source: StoredFile, file: BinaryIO, name: st
     if tensor.HasField("raw_data"):
         content = tensor.raw_data
     else:
-        size = -(-math.prod(tensor.dims) * ir.DataType(tensor.data_type).bitwidth // 8)
+        size = size_in_bytes(tensor.data_type, tensor.dims)
         content = read_external(source, tensor, size)
     if len(content) >= _PAGE:
         file.write(bytes(-file.tell() % _PAGE))

@@ -12,8 +12,8 @@ from onnx import helper, numpy_helper
 
 import onert_backend as ob
 from onert_backend.ir.graph import Role
+from tests.formats.onnx.text import named, parse
 
-HEADER = '<ir_version: 10, opset_import: ["": 21, "own": 1]>\n'
 FUNCTION = '\n<domain: "own", opset_import: ["": 21, "own": 1]>\n'
 
 BRANCHES = """g (float[4] x, bool c) => (float[4] y) {
@@ -63,26 +63,6 @@ CALLS = (
 SAMPLES = [BRANCHES, LOOP, SCAN, COMPUTED_SHAPE, CALLS]
 
 
-def parse(text):
-    return onnx.parser.parse_model(HEADER + text)
-
-
-@pytest.fixture
-def load(write):
-    """Load a model given as text, as a proto or as bytes."""
-
-    def read(model, **options):
-        model = parse(model) if isinstance(model, str) else model
-        data = model if isinstance(model, bytes) else model.SerializeToString()
-        return ob.load_model(write(data, "model.onnx"), **options)
-
-    return read
-
-
-def named(graph):
-    return {operand.name: operand for operand in graph.operands}
-
-
 def input_names(graph, operation):
     return [None if i is None else graph.operands[i].name for i in operation.inputs]
 
@@ -123,6 +103,49 @@ class TestDimensions:
         with pytest.raises(ob.InvalidInputError, match="--dim x:0=N"):
             load("g (float[-1] x) => (float[-1] y) { y = Relu(x) }")
 
+    @pytest.mark.parametrize(
+        ("dims", "shape"),
+        [
+            ({"x:2": 48, "x:3": 192}, (1, 3, 48, 192)),
+            ({"?": 5}, (1, 3, 5, 5)),
+            ({"?": 5, "x:3": 7}, (1, 3, 5, 7)),
+        ],
+    )
+    def test_axes_named_with_a_question_mark_are_set_apart_or_together(self, load, dims, shape):
+        text = 'g (float[1, 3, "?", "?"] x) => (float[1, 3, "?", "?"] y) { y = Relu(x) }'
+        assert [operand.shape for operand in load(text, dims=dims).operands] == [shape] * 2
+
+    @pytest.mark.parametrize("operator", ["com.microsoft.Gelu", "own.Magic"])
+    def test_stale_shape_after_a_foreign_operator_follows_the_batch(self, load, operator):
+        nodes = f"t = {operator}(x)  y = Relu(t)"
+        text = f"g (float[batch, 1024] x) => (y) <float[1, 1024] t> {{ {nodes} }}"
+        graph = load(text, dims={"batch": 64})
+        assert ob.plan_model(graph).size == 524_288
+        is_named = any('assumed, for "t"' in note for note in graph.notes)
+        assert is_named == (operator == "own.Magic")
+
+    def test_resize_rounds_as_the_kernel_does(self, load):
+        scales = "<float[4] s = {1, 1, 1.3, 1.3}>"
+        text = f'g (float[1, 8, 100, 100] x) => (y) {scales} {{ y = Resize(x, "", s) }}'
+        assert named(load(text))["y"].shape == (1, 8, 130, 130)
+
+    def test_small_constant_outside_the_file_is_read_if_it_is_there(self, tmp_path):
+        model, path = parse("g (float[6] x) => (y) { y = Expand(x, s) }"), tmp_path / "model.onnx"
+        model.graph.initializer.append(numpy_helper.from_array(np.array([5, 6]), "s"))
+        onnx.save(model, path, save_as_external_data=True, location="data", size_threshold=0)
+        assert named(ob.load_model(path))["y"].shape == (5, 6)
+        (tmp_path / "data").unlink()
+        with pytest.raises(ob.InvalidInputError, match=r'--dim y:0=N.*"data", which cannot be'):
+            ob.load_model(path)
+
+    def test_shape_arithmetic_follows_the_models_operator_set(self, load):
+        text = """g (float[2, 3] x) => (y) {
+            count = Size(x)
+            shape = Unsqueeze<axes = [0]>(count)
+            y = ConstantOfShape(shape)
+        }"""
+        assert named(load(parse(text, opset=11)))["y"].shape == (6,)
+
     def test_stale_shapes_in_the_file_are_ignored(self, load):
         text = "g (float[n] x) => (float[1] y) <float[1] t> { t = Relu(x)  y = Exp(t) }"
         assert [operand.size for operand in load(text, batch=8).operands] == [32, 32, 32]
@@ -130,18 +153,9 @@ class TestDimensions:
     def test_shape_that_the_model_computes_is_followed(self, load):
         assert named(load(COMPUTED_SHAPE))["y"].shape == (1, 4)
 
-    def test_data_dependent_shape_takes_the_bound_given(self, load):
-        text = "g (float[4] x) => (int64[1, found] y) { y = NonZero(x) }"
-        with pytest.raises(ob.InvalidInputError, match=r"NonZero.*--dim found=N"):
-            load(text)
-        graph = load(text, dims={"found": 4})
-        assert named(graph)["y"].size == 32
-        assert "as the file states" in graph.notes[0]
-
     @pytest.mark.parametrize(
         ("node", "message"),
         [
-            ("NonZero(x)", "NonZero, has no fixed shape.*depends on the data"),
             ("Cast<to = 8>(x)", "Cast, is a tensor of strings"),
             ("SequenceConstruct(x)", "SequenceConstruct, is a sequence"),
             ("own.Magic(x)", "Magic, has no fixed shape.*value_info"),
@@ -278,10 +292,6 @@ class TestBodies:
         assert named(graph)["y"].shape == (4,)
         assert apart(ob.plan_model(graph, in_place=True), "step", "v", "w", "r")
 
-    def test_loop_that_grows_a_tensor_is_refused(self, load):
-        with pytest.raises(ob.InvalidInputError, match=r'"v" goes from \[4\] to \[8\].*Loop'):
-            load(LOOP.replace("Add", "Concat<axis=0>"))
-
     def test_scan_stacks_its_outputs(self, load):
         graph = load(SCAN)
         assert [named(graph)[name].shape for name in ("e", "last", "all")] == [(3,), (3,), (5, 6)]
@@ -318,8 +328,8 @@ class TestLifetimes:
 class TestDamage:
     def test_every_truncation_is_refused(self, load):
         data = parse(COMPUTED_SHAPE).SerializeToString()
-        unused_import = len(helper.make_opsetid("own", 1).SerializeToString()) + 2
-        for length in range(len(data) - unused_import):
+        unused = [helper.make_opsetid(domain, 1) for domain in ("com.microsoft", "own")]
+        for length in range(len(data) - sum(opset.ByteSize() + 2 for opset in unused)):
             with pytest.raises(ob.InvalidInputError, match=r"truncated|empty"):
                 load(data[:length])
 
@@ -351,7 +361,7 @@ class TestDamage:
         assert (*capfd.readouterr(), caplog.text, recwarn.list) == ("", "", "", [])
 
 
-@pytest.mark.parametrize("package", ["onnx", "onnxscript"])
+@pytest.mark.parametrize("package", ["onnx", "onnxruntime"])
 def test_missing_extra_says_what_to_install(load, monkeypatch, package):
     data = parse(CALLS).SerializeToString()
     for name in [name for name in sys.modules if name.startswith("onert_backend.formats.onnx")]:

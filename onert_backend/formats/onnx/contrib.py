@@ -1,0 +1,82 @@
+"""The outputs of onnxruntime's own operators that its inference leaves open or gets wrong.
+
+A rule takes the inferred outputs and returns a fact for each output that the operator can have.
+"""
+
+import math
+from collections.abc import Callable
+
+import onnx
+
+from onert_backend.formats.onnx.facts import Axis, Call, Fact, between, divided, joined, product
+
+
+def _skip_normalization(call: Call, inferred: list[Fact]) -> list[Fact]:
+    """The outputs are the result, the mean, the inverse deviation, and the sum before the norm."""
+    whole = Fact(call[0].element, call[0].axes)
+    statistic = Fact(onnx.TensorProto.FLOAT, (*call[0].dims[:-1], Axis(1)))
+    return [whole, statistic, statistic, whole]
+
+
+def _embedding(call: Call, inferred: list[Fact]) -> list[Fact]:
+    """The optional third output is the sum before the norm."""
+    return [*inferred[:2], inferred[0]]
+
+
+def _attention(call: Call, inferred: list[Fact]) -> list[Fact]:
+    """The second output stacks the keys and the values. Inference sizes it only from a past."""
+    if len(inferred) == 1 or inferred[1].is_bounded or not inferred[0].is_bounded:
+        return inferred
+    (batch, length, width), heads = inferred[0].dims, call.attribute("num_heads")
+    if (past := call.optional(8 if call.node.op_type == "QAttention" else 4)) is not None:
+        length = joined([past.dims[3], length])
+    cache = Axis(2), batch, Axis(heads), length, divided(width, heads)
+    return [inferred[0], Fact(inferred[0].element, cache)]
+
+
+def _multi_head_attention(call: Call, inferred: list[Fact]) -> list[Fact]:
+    """After the result come the caches of keys and of values, and the scores."""
+    query, keys, values = call[0], call.optional(1), call.optional(2)
+    if keys is None or values is None:  # They are packed, and there is only a result.
+        return inferred
+    batch, heads = query.dims[0], call.attribute("num_heads")
+
+    def cache(new: Fact, past: Fact | None) -> Fact:
+        is_split_by_head = len(new.dims) == 4
+        length, width = new.dims[-2], divided(new.dims[-1], 1 if is_split_by_head else heads)
+        if past is not None:
+            shares_buffer = call.optional(8) is not None
+            length = past.dims[2] if shares_buffer else joined([past.dims[2], length])
+        return Fact(query.element, (batch, Axis(heads), length, width))
+
+    caches = cache(keys, call.optional(6)), cache(values, call.optional(7))
+    scores = Fact(query.element, (batch, Axis(heads), query.dims[1], caches[0].dims[2]))
+    result = Fact(query.element, (*query.dims[:2], product([Axis(heads), caches[1].dims[3]])))
+    return [result, *caches, scores]
+
+
+def _group_query_attention(call: Call, inferred: list[Fact]) -> list[Fact]:
+    """The caches come out as long as they went in, or as the whole sequence if that is longer."""
+    if not inferred[0].is_bounded:
+        return inferred
+    batch, new, all_heads = inferred[0].dims
+    heads, width = call.attribute("kv_num_heads"), divided(all_heads, call.attribute("num_heads"))
+    past = call.optional(3) or Fact(call[0].element, (batch, Axis(heads), Axis(0), width))
+    held = past.shape[2]
+    low, high = call[6].entries()[0]
+    if not math.isfinite(high):
+        low, high = 0, held + (new.size or 0)
+    length = between(max(low, held if past.dims[2].exact else 0), max(high, held))
+    cache = Fact(past.element, (*past.dims[:2], length, past.dims[3]))
+    return [inferred[0], cache, cache, *inferred[3:]]
+
+
+RULES: dict[str, Callable[[Call, list[Fact]], list[Fact]]] = {
+    "com.microsoft.Attention": _attention,
+    "com.microsoft.EmbedLayerNormalization": _embedding,
+    "com.microsoft.GroupQueryAttention": _group_query_attention,
+    "com.microsoft.MultiHeadAttention": _multi_head_attention,
+    "com.microsoft.QAttention": _attention,
+    "com.microsoft.SkipLayerNormalization": _skip_normalization,
+    "com.microsoft.SkipSimplifiedLayerNormalization": _skip_normalization,
+}
