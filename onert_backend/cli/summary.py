@@ -12,12 +12,11 @@ from onert_backend.cli.progress import SearchWatcher
 from onert_backend.fitting import wording
 from onert_backend.fitting.verdict import Fit
 from onert_backend.fitting.wording import Field
-from onert_backend.program.model_plan import AnyPlan
+from onert_backend.report.inventory import inventory_of
 from onert_backend.report.page import write_report
 from onert_backend.report.peak import find_peak
 
 _PEAK_ROWS = 5
-_NAME_WIDTH = 60
 
 
 def report(fit: Fit, html: Path | None, time_limit: float | None, watcher: SearchWatcher) -> None:
@@ -35,7 +34,7 @@ def conclude(fit: Fit, *, as_json: bool, html: Path | None, output: Path | None)
         say(json.dumps(wording.facts(fit)))
     else:
         say(f"{fit.name}: {wording.headline(fit)}")
-        say_fields((*wording.fields(fit), *wording.advice(fit), *_peak(fit.plan)))
+        say_fields((*wording.fields(fit), *wording.advice(fit), *_peak(fit)))
         remarks = (note for note in fit.notes if note != fit.obstacle)
         say_fields(("Warning" if note in fit.warnings else "Note", note) for note in remarks)
         written = output if fit.ok else None
@@ -43,12 +42,19 @@ def conclude(fit: Fit, *, as_json: bool, html: Path | None, output: Path | None)
     raise typer.Exit(0 if fit.ok else 1)
 
 
-def _peak(plan: AnyPlan) -> Iterator[Field]:
-    """Yield when the peak is, and its largest tensors."""
-    if found := find_peak(plan):
-        yield Field("Peak", f"at {found.moment}, with {len(found.buffers):,} live")
-        sizes = [f"{plan.problem.size[buffer]:,}" for buffer in found.buffers[:_PEAK_ROWS]]
-        for buffer, size in zip(found.buffers, sizes, strict=False):
-            name = plan.problem.ids[buffer]
-            short = name if len(name) <= _NAME_WIDTH else f"...{name[3 - _NAME_WIDTH :]}"
-            yield Field("", f"{size:>{len(sizes[0])}}  {short}")
+def _peak(fit: Fit) -> Iterator[Field]:
+    """Yield when the peak is, and its largest tensors, each with its own size and shape."""
+    inventory = inventory_of(fit.plan, fit.recording)
+    peak = find_peak(inventory)
+    if peak is None:
+        return
+    moment = f"step {peak.time} ({peak.step})" if peak.step else f"time {peak.time}"
+    sharing = f", which share {peak.size:,} bytes" if peak.is_shared else ""
+    yield Field("Peak", f"at {moment}, with {len(peak.tensors):,} live{sharing}")
+    largest = peak.tensors[:_PEAK_ROWS].tolist()
+    sizes = [f"{inventory.size[tensor]:,}" for tensor in largest]
+    names = [inventory.short_names[tensor] for tensor in largest]
+    name_width = max(map(len, names), default=0)
+    for tensor, size, name in zip(largest, sizes, names, strict=True):
+        row = f"{size:>{len(sizes[0])}}  {name:<{name_width}}  {inventory.shape(tensor)}"
+        yield Field("", row.rstrip())

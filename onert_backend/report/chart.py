@@ -1,52 +1,82 @@
-"""The data that the page's scripts draw. assets/plan.js reads it."""
+"""The data that the page's scripts draw. assets/js/plan.js reads it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from onert_backend._values import Int64Array
-from onert_backend.planning.problem import Problem
-from onert_backend.program.model_plan import AnyPlan
-from onert_backend.report.catalog import Catalog
+from onert_backend.report.inventory import Inventory
 from onert_backend.report.peak import Peak
+from onert_backend.report.terms import Kinds
 
-# With more times than this to a buffer, an axis drawn to scale would be mostly idle.
-_MAX_TIMES_PER_BUFFER = 4
+# With more times than this to a tensor, an axis drawn to scale would be mostly idle.
+_MAX_TIMES_PER_TENSOR = 4
 _MAX_TIMES_OF_A_SHORT_RUN = 1000
 
 
-def chart_of(plan: AnyPlan, catalog: Catalog, peak: Peak, capacity: int | None) -> dict[str, Any]:
-    """Return the plan as JSON values, with the buffers in columns to keep the file small.
+def chart_of(
+    inventory: Inventory, kinds: Kinds, peak: Peak, rooms: Sequence[int | None] = ()
+) -> dict[str, Any]:
+    """Return a plan as JSON values, in columns to keep the file small.
 
     Bytes and times are decimal strings, because JavaScript rounds numbers past 2**53. `start`,
-    `end` and `peak` are positions in `times`.
+    `end` and `peak` are positions in `times`. `rooms` is what each pool has left for tensors.
     """
-    problem, entries = plan.problem, catalog.entries
-    times = _time_axis(problem)
+    plan, times = inventory.plan, _time_axis(inventory)
+
+    def slots(moments: Int64Array | list[int]) -> list[int]:
+        return np.searchsorted(times, moments).tolist()
+
+    def lives(kind: Int64Array, size: Int64Array, lower: Int64Array, upper: Int64Array) -> Any:
+        columns = {"kind": kind.tolist(), "size": _exact(size)}
+        return columns | {"start": slots(lower), "end": slots(upper)}
+
+    tensors = lives(kinds.of_tensors, inventory.size, inventory.lower, inventory.upper)
+    tensors["offset"] = _exact(inventory.offset)
+    tensors["pool"] = plan.pools[inventory.buffer].tolist() if plan.is_pooled else []
+    tensors["pieces"] = {
+        position: [(piece.start, piece.end, *slots([piece.last + 1])) for piece in pieces]
+        for position, pieces in inventory.pieces.items()
+    }
+    # Where tensors share bytes, only the buffers add up to what is live.
+    problem = plan.problem
+    buffers = plan.steps and lives(kinds.of_buffers, problem.size, problem.lower, problem.upper)
     return {
-        "times": [str(time) for time in times.tolist()],
+        "isLabelled": bool(inventory.labels),
+        "times": _exact(times),
         "toScale": len(times) == int(times[-1]) - int(times[0]) + 1,
-        "steps": [str(step) for step in plan.steps],
-        "peak": int(np.searchsorted(times, peak.time)),
-        "bound": str(plan.lower_bound),
-        "capacity": None if capacity is None else str(capacity),
-        "poolSizes": [str(size) for size in catalog.pool_sizes],
-        "groups": [group._asdict() for group in catalog.groups],
-        "buffers": {
-            "occupants": [entry.occupants for entry in entries],
-            "group": [catalog.groups.index(entry.group) for entry in entries],
-            "pool": [entry.pool for entry in entries],
-            "size": [str(entry.size) for entry in entries],
-            "offset": [str(entry.offset) for entry in entries],
-            "start": np.searchsorted(times, problem.lower).tolist(),
-            "end": np.searchsorted(times, problem.upper).tolist(),
-        },
+        "steps": {"name": list(inventory.steps.values()), "start": slots(list(inventory.steps))},
+        "peak": slots([peak.time])[0],
+        "poolSizes": plan.sizes,
+        "rooms": rooms,
+        "kinds": [term._asdict() for term in kinds.terms],
+        "tensors": tensors | _texts(inventory),
+        "buffers": buffers or None,
     }
 
 
-def _time_axis(problem: Problem) -> Int64Array:
-    """Return the times to space evenly: all of them or, if sparse, the births and deaths."""
-    first, last = int(problem.lower.min()), int(problem.upper.max())
-    if last - first <= max(_MAX_TIMES_OF_A_SHORT_RUN, _MAX_TIMES_PER_BUFFER * len(problem)):
+def _texts(inventory: Inventory) -> dict[str, Sequence[str]]:
+    """Return the columns of text. One that says nothing new is empty."""
+    names, short_names, labels = inventory.names, inventory.short_names, inventory.labels
+    return {
+        "name": names,
+        "shortName": () if short_names is names else short_names,
+        "shape": [inventory.shape(position) for position in range(len(labels))],
+        "operator": [label.operator for label in labels],
+    }
+
+
+def _exact(numbers: Int64Array) -> str:
+    return " ".join(map(str, numbers.tolist()))
+
+
+def _time_axis(inventory: Inventory) -> Int64Array:
+    """Return the times to space evenly: all of them or, if sparse, those at which things happen."""
+    problem, steps = inventory.plan.problem, np.array(list(inventory.steps), np.int64)
+    lives = problem.lower, problem.upper, inventory.lower, inventory.upper
+    events = np.concatenate([*lives, steps, steps[-1:] + 1])
+    first, last = int(events.min()), int(events.max())
+    if last - first <= max(_MAX_TIMES_OF_A_SHORT_RUN, _MAX_TIMES_PER_TENSOR * len(inventory.names)):
         return first + np.arange(last - first + 1, dtype=np.int64)
-    return np.union1d(problem.lower, problem.upper)
+    return np.unique(events)

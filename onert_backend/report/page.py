@@ -1,4 +1,4 @@
-"""A plan as one HTML file that needs no network."""
+"""A verdict as one HTML file that needs no network."""
 
 from collections.abc import Callable
 from importlib import resources
@@ -10,26 +10,39 @@ from onert_backend.errors import InvalidInputError
 from onert_backend.fitting import wording
 from onert_backend.fitting.verdict import Fit
 from onert_backend.planning.budget import Deadline, Progress
-from onert_backend.report.catalog import catalog_of, group_totals
-from onert_backend.report.chart import chart_of
-from onert_backend.report.comparison import MAX_COMPARED_BUFFERS, compare_planners
-from onert_backend.report.peak import find_peak
+from onert_backend.report.answer import answer_of
+from onert_backend.report.bars import bar_of, total_bar
+from onert_backend.report.changes import changes_of
+from onert_backend.report.comparison import compare_planners
+from onert_backend.report.facts import counted, facts_of, tally
+from onert_backend.report.layout import MAX_DRAWN_TENSORS, layout_of
+from onert_backend.targets.tflm import RELEASE
 
-MAX_PEAK_ROWS = 100
-
-_STYLES = ("theme.css", "page.css", "charts.css", "narrow.css")
+_STYLES = (
+    "theme.css",
+    "page.css",
+    "answer.css",
+    "charts.css",
+    "tables.css",
+    "narrow.css",
+    "print.css",
+)
 
 # A browser will not import modules from a lone file, so these are joined into one, in this order.
 _SCRIPTS = (
     "format.js",
+    "dom.js",
     "plan.js",
     "view.js",
     "plot.js",
     "map.js",
     "live.js",
+    "cards.js",
     "tooltip.js",
     "search.js",
     "gestures.js",
+    "explorer.js",
+    "table.js",
     "main.js",
 )
 
@@ -48,31 +61,40 @@ def write_report(
     """
     if not isinstance(fit, Fit):
         raise InvalidInputError(f"A report is of a Fit, not {fit!r}. Get one from fit().")
-    plan, capacity = fit.plan, fit.room
-    catalog, peak = catalog_of(plan), find_peak(plan)
-    at_peak = peak.buffers if peak else []
+    rooms = _rooms(fit)
+    # A model whose own plan cannot be verified has the runtime's instead, which may be larger.
+    is_stand_in = fit.firmware is not None and fit.plan.size > fit.firmware.head
+    layout = None if is_stand_in else layout_of(fit.plan, fit.recording, rooms)
     page = _template().render(
-        title=fit.name,
-        verdict=wording.headline(fit),
-        fits=fit.fits,
-        fields=[*wording.fields(fit), *wording.advice(fit)],
-        notes=fit.notes,
-        capacity=capacity,
-        lower_bound=plan.lower_bound,
-        catalog=catalog,
-        totals=group_totals(catalog, at_peak),
-        peak=peak,
-        peak_entries=[catalog.entries[position] for position in at_peak],
-        max_peak_rows=MAX_PEAK_ROWS,
-        chart=peak and chart_of(plan, catalog, peak, capacity),
-        comparison=compare_planners(plan, Deadline(time_limit, progress)),
-        max_compared_buffers=MAX_COMPARED_BUFFERS,
+        fit=fit,
+        wording=wording,
+        answer=answer_of(fit),
+        facts=list(facts_of(fit, layout)),
+        total=total_bar(fit, layout),
+        pools=[(pool, bar_of(pool.parts, pool.capacity, {})) for pool in fit.pools],
+        changes=changes_of(fit),
+        layout=layout,
+        is_stand_in=is_stand_in,
+        rooms=rooms,
+        comparison=layout and compare_planners(fit, Deadline(time_limit, progress)),
+        release=RELEASE,
+        max_drawn_tensors=MAX_DRAWN_TENSORS,
         style="\n".join(map(_asset, _STYLES)),
         script="\n".join(map(_asset, _SCRIPTS)),
     )
     with replacing(path) as draft:
         # A file's name may hold bytes that are not UTF-8, and it is the usual title.
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _rooms(fit: Fit) -> list[int | None]:
+    """Return the lines to draw on the map: what each memory has left for the tensors."""
+    if fit.pools:
+        return [pool.room for pool in fit.pools]
+    # Where the plan's bytes are not what decides, a line would look like a second verdict.
+    if fit.room is None or fit.margin is None or fit.fits != (fit.plan.size <= fit.room):
+        return []
+    return [fit.room]
 
 
 def _template() -> Any:
@@ -85,10 +107,13 @@ def _template() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(bytes=format_bytes, commas="{:,}".format)
+    environment.filters.update(
+        bytes=format_bytes, commas="{:,}".format, counted=counted, tally=tally
+    )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("page.html")
 
 
 def _asset(name: str) -> str:
-    return (resources.files("onert_backend.report") / "assets" / name).read_text(encoding="utf-8")
+    folder = name.rpartition(".")[2]
+    return (resources.files("onert_backend.report") / "assets" / folder / name).read_text("utf-8")

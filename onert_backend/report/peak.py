@@ -1,29 +1,44 @@
-"""Which buffers make the peak."""
+"""Which tensors make the peak."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from onert_backend._values import Int64Array
 from onert_backend.planning.sections import timeline_of
-from onert_backend.program.model_plan import AnyPlan
+from onert_backend.report.inventory import Inventory
 
 
 class Peak(NamedTuple):
     """The first moment at which the most bytes are live."""
 
     time: int
-    moment: str  # that time, in words
-    buffers: list[int]  # the positions of those that are live, the largest first
+    step: str | None  # the name of the step that runs then
+    size: int
+    buffers: Int64Array  # the positions in the problem of those that are live
+    tensors: Int64Array  # and in the inventory, the largest first
+    is_shared: bool  # whether the tensors' sizes add up to more than `size`
 
 
-def find_peak(plan: AnyPlan) -> Peak | None:
+def find_peak(inventory: Inventory) -> Peak | None:
     """Return the peak, or None if no buffer takes any room."""
-    problem = plan.problem
-    buffers, positions, *_ = timeline_of(problem)
-    if not buffers.sections:
+    problem = inventory.plan.problem
+    timeline, positions, *_ = timeline_of(problem)
+    if not timeline.sections:
         return None
-    section = buffers.load(buffers.size).argmax()
-    live = positions[(buffers.start <= section) & (section < buffers.end)]
-    time = int(problem.lower[live].max())
-    moment = f"step {time} ({plan.steps[time]})" if 0 <= time < len(plan.steps) else f"time {time}"
-    return Peak(time, moment, live[np.argsort(-problem.size[live], kind="stable")].tolist())
+    section = timeline.load(timeline.size).argmax()
+    buffers = positions[(timeline.start <= section) & (section < timeline.end)]
+    time, size = int(problem.lower[buffers].max()), int(problem.size[buffers].sum())
+
+    is_live = (inventory.lower <= time) & (time < inventory.upper) & (inventory.size > 0)
+    tensors = np.flatnonzero(is_live)
+    sizes = inventory.size[tensors]
+    begun = [name for start, name in inventory.steps.items() if start <= time]
+    return Peak(
+        time=time,
+        step=begun[-1] if begun else None,
+        size=size,
+        buffers=buffers,
+        tensors=tensors[np.argsort(-sizes, kind="stable")],
+        is_shared=sum(sizes.tolist()) > size,
+    )

@@ -20,3 +20,7 @@ function exactBytes(bytes) {
   const exact = `${commas(bytes)} ${bytes === 1n ? "byte" : "bytes"}`;
   return bytes < 1024n ? exact : `${exact} (${roughBytes(Number(bytes))})`;
 }
+
+const counted = (count, noun) => `${commas(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+const lifetime = ({ times }, { start, end }) => `[${times[start]}, ${times[end]})`;

@@ -4,11 +4,22 @@ const ZOOM_STEP = 2;
 const PAN_STEP = 0.2;
 const WHEEL_PIXELS_TO_DOUBLE = 240;
 const WHEEL_LINE_PIXELS = 30;
+const MAX_CLICK_TRAVEL_PIXELS = 8;
 
-/** Let a pointer move a plot's time and, if it is given, its `address`. */
-function bindPointer(plot, address, changed) {
+/** The middle of some pointers, and how far they are spread around it. */
+function grip(pointers) {
+  const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
+  const clientX = mean(pointers.map((pointer) => pointer.clientX));
+  const clientY = mean(pointers.map((pointer) => pointer.clientY));
+  const distances = pointers.map((one) => Math.hypot(one.clientX - clientX, one.clientY - clientY));
+  return { clientX, clientY, spread: mean(distances) };
+}
+
+/** Let pointers move a plot's time and any `address`. A click in the plot calls `picked`. */
+function bindPointer(plot, address, changed, picked) {
   const { canvas, time } = plot;
-  let held = null;
+  const held = new Map();
+  let travel = 0;
 
   function zoomAt(event, factor) {
     const { across, up } = plot.locate(event);
@@ -19,18 +30,30 @@ function bindPointer(plot, address, changed) {
 
   canvas.addEventListener("pointerdown", (event) => {
     if (event.button !== 0) return;
-    held = plot.locate(event);
+    if (!held.size) travel = 0;
+    held.set(event.pointerId, event);
     canvas.setPointerCapture(event.pointerId);
   });
+  // One pointer drags. Two drag by their middle, and pinch.
   canvas.addEventListener("pointermove", (event) => {
-    if (!held) return;
-    const now = plot.locate(event);
-    time.pan(held.across - now.across);
-    address?.pan(held.up - now.up);
-    held = now;
-    changed();
+    if (!held.has(event.pointerId)) return;
+    const before = grip([...held.values()]);
+    const now = grip([...held.set(event.pointerId, event).values()]);
+    const [from, to] = [plot.locate(before), plot.locate(now)];
+    travel += Math.hypot(now.clientX - before.clientX, now.clientY - before.clientY);
+    time.pan(from.across - to.across);
+    address?.pan(from.up - to.up);
+    zoomAt(now, before.spread && now.spread ? now.spread / before.spread : 1);
   });
-  canvas.addEventListener("lostpointercapture", () => (held = null));
+  canvas.addEventListener("lostpointercapture", (event) => held.delete(event.pointerId));
+  // Safari would take two fingers for itself, whatever touch-action says.
+  canvas.addEventListener("touchmove", (event) => {
+    if (event.touches.length > 1 && event.cancelable) event.preventDefault();
+  });
+  canvas.addEventListener("click", (event) => {
+    const place = plot.locate(event);
+    if (place.inside && travel <= MAX_CLICK_TRAVEL_PIXELS) picked(place);
+  });
   canvas.addEventListener("dblclick", (event) => zoomAt(event, ZOOM_STEP));
   canvas.addEventListener("wheel", (event) => {
     // A reader who is only scrolling past must not be caught by the chart.

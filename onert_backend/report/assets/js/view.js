@@ -47,11 +47,13 @@ class Span {
   }
 }
 
+/** A span of bytes, with a margin that keeps a line at the very top in sight. */
+const spanUpTo = (...levels) => new Span(1.04 * Math.max(...levels));
+
 class View {
   constructor(plan) {
     this.time = new Span(plan.slots);
-    // The margin keeps a line at the very top in sight.
-    this.address = new Span(1.04 * Math.max(plan.height, plan.capacity ?? 0));
+    this.address = spanUpTo(plan.height, ...plan.rooms);
   }
 
   zoom(factor) {
@@ -59,10 +61,17 @@ class View {
     this.address.zoom(factor);
   }
 
-  /** Show a buffer among its neighbours. */
-  frame(buffer) {
-    this.time.frame(buffer.start, buffer.end, 6);
-    this.address.frame(buffer.low, buffer.high, 8);
+  /** Show a tensor among its neighbours. */
+  frameTensor({ start, end, low, high }) {
+    this.time.frame(start, end, 6);
+    this.address.frame(low, high, 8);
+  }
+
+  /** Show all the addresses, for a few slots around one. */
+  frameSlot(slot) {
+    const around = clamp(this.time.limit / 4, 3, 15);
+    this.time.frame(slot, slot + 1, around);
+    this.address.reset();
   }
 
   reset() {

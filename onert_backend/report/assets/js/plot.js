@@ -1,8 +1,9 @@
-// A canvas with time across and bytes up. Both charts are one, so their time axes line up.
+// A canvas with time across and bytes up. Each chart is one, so their time axes line up.
 
 const MARGIN = { left: 66, right: 6, top: 18, bottom: 24 };
 const BYTE_TICK_PIXELS = 30;
 const DIGIT_PIXELS = 7;
+const PRINT_DENSITY = 3;
 
 const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
@@ -37,11 +38,12 @@ class Plot {
   /** Wipe the canvas, and match it to its size on the screen. */
   clear() {
     const { canvas, pen } = this;
-    canvas.width = canvas.clientWidth * devicePixelRatio;
-    canvas.height = canvas.clientHeight * devicePixelRatio;
+    const density = Math.max(devicePixelRatio, matchMedia("print").matches ? PRINT_DENSITY : 0);
+    canvas.width = canvas.clientWidth * density;
+    canvas.height = canvas.clientHeight * density;
     this.width = Math.max(1, canvas.clientWidth - MARGIN.left - MARGIN.right);
     this.height = Math.max(1, canvas.clientHeight - MARGIN.top - MARGIN.bottom);
-    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.scale(density, density);
     pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
     pen.textBaseline = "middle";
   }
@@ -95,10 +97,10 @@ class Plot {
     }
   }
 
-  /** Mark the moment of the peak, and the capacity. */
-  drawLimits() {
-    const { peak, capacity } = this.plan;
-    if (capacity !== null) this.level(capacity, "bad", { width: 2 });
+  /** Mark the moment of the peak, and the `rooms` that the tensors have. */
+  drawLimits(rooms) {
+    const { peak } = this.plan;
+    for (const room of rooms) this.level(room, "text", { width: 2 });
     if (peak + 0.5 < this.time.from || peak + 0.5 > this.time.to) return;
     const x = this.x(peak + 0.5);
     this.line([x, MARGIN.top - 3], [x, MARGIN.top + this.height], "text", { dashes: [2, 3] });

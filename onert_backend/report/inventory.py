@@ -1,0 +1,117 @@
+"""The tensors of a plan, each as itself: with its own size and lifetime, whatever it shares."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from onert_backend._values import Int64Array
+from onert_backend.fitting.recording import Label, Recording
+from onert_backend.ir.kinds import TensorKind
+from onert_backend.program.footprint import Piece, pieces_of
+from onert_backend.program.model_plan import AnyPlan, ModelPlan, PlacedTensor
+from onert_backend.report.names import short_names
+
+_KINDS = {
+    TensorKind.TRAINABLE: "weights",
+    TensorKind.NON_CONST: "activations",
+    TensorKind.BACK_PROP: "back-prop",
+    TensorKind.GRADIENT: "gradients",
+    TensorKind.DISPOSABLE: "disposable",
+    TensorKind.LAYER_SCOPE: "scratch",
+}
+# A weight's other parts are its optimizer's variables, and an activation's are its replays.
+_KINDS_OF_PARTS = {"weights": "optimizer state", "activations": "recomputed"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inventory:
+    """Tensors in columns. Without a model, each is one buffer of the plan's problem.
+
+    Attributes:
+        labels: Empty for a bare trace.
+        buffer: The one that each starts in.
+        steps: The name of each step, by the time at which it begins, in order.
+        pieces: By position, for each tensor whose bytes die at different times, as those do that
+            are read a slice at a time.
+    """
+
+    plan: AnyPlan
+    names: Sequence[str]
+    labels: Sequence[Label]
+    buffer: Int64Array
+    size: Int64Array
+    offset: Int64Array
+    lower: Int64Array
+    upper: Int64Array
+    steps: Mapping[int, str]
+    pieces: Mapping[int, Sequence[Piece]] = field(default_factory=dict)
+
+    @cached_property
+    def short_names(self) -> Sequence[str]:
+        return short_names(self.names)
+
+    def shape(self, position: int) -> str:
+        """Return a tensor's type and shape, as in "int8 1x48x48x8", so far as they are known."""
+        if not self.labels:
+            return ""
+        label = self.labels[position]
+        extents = "" if label.shape is None else "x".join(map(str, label.shape)) or "scalar"
+        return f"{label.data_type} {extents}".strip()
+
+
+def inventory_of(plan: AnyPlan, recording: Recording | None = None) -> Inventory:
+    """List a model's tensors, or a trace's buffers with whatever their host knows of them."""
+    if isinstance(plan, ModelPlan):
+        return _of_a_model(plan)
+    problem = plan.problem
+    return Inventory(
+        plan=plan,
+        names=[label.name for label in recording.labels] if recording else problem.ids,
+        labels=recording.labels if recording else (),
+        buffer=np.arange(len(problem)),
+        size=problem.size,
+        offset=plan.offsets,
+        lower=problem.lower,
+        upper=problem.upper,
+        steps=dict(sorted(recording.steps.items())) if recording else {},
+    )
+
+
+def _of_a_model(plan: ModelPlan) -> Inventory:
+    steps = {
+        time: f"{step}, run again" if step.phase == "recompute" else str(step)
+        for time, step in enumerate(plan.steps)
+    }
+    labels: list[Label] = []
+    rows, pieces = [], {}
+    for tensor, value in zip(plan.tensors, plan.values, strict=True):
+        if uses := plan.program.uses.get(value):
+            born, last = uses[0].time, uses[-1].time
+            is_given = plan.steps[born].phase == "start"
+            kind, writer = _kind(tensor, is_given), "" if is_given else steps[born]
+            if len(own_pieces := pieces_of(uses, 1)) > 1:
+                pieces[len(labels)] = own_pieces
+            labels.append(Label(tensor.name, kind, tensor.shape, tensor.data_type, writer))
+            rows.append((tensor.buffer, tensor.size, tensor.offset, born, last + 1))
+    buffer, size, offset, lower, upper = np.array(rows, np.int64).reshape(-1, 5).T
+    return Inventory(
+        plan=plan,
+        names=[label.name for label in labels],
+        labels=labels,
+        buffer=buffer,
+        size=size,
+        offset=offset,
+        lower=lower,
+        upper=upper,
+        steps=steps,
+        pieces=pieces,
+    )
+
+
+def _kind(tensor: PlacedTensor, is_given: bool) -> str:
+    kind = _KINDS[tensor.kind]
+    if is_given and tensor.kind is TensorKind.NON_CONST:
+        return "inputs"
+    return _KINDS_OF_PARTS.get(kind, kind) if tensor.part else kind
