@@ -1,7 +1,7 @@
 # Each target makes its own virtual environment, and installs into it all that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench picture clean
 
 demo: .venv-demo/ready
 	mkdir -p build
@@ -24,6 +24,9 @@ lint: .venv/ready
 bench: .venv/ready
 	.venv/bin/pip install --quiet --editable '.[bench]'
 	.venv/bin/pytest bench --benchmark-columns=min,median,rounds $(ARGS)
+
+picture: .venv/ready
+	.venv/bin/python docs/make_picture.py
 
 clean:
 	rm -rf .venv .venv-demo build dist

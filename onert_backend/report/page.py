@@ -1,6 +1,7 @@
 """A verdict as one HTML file that needs no network."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -97,6 +98,7 @@ def _rooms(fit: Fit) -> list[int | None]:
     return [fit.room]
 
 
+@cache
 def _template() -> Any:
     import jinja2
 

@@ -124,4 +124,4 @@ def test_csv_holds_a_models_plan_whenever_no_lever_changed_it(cli, folder, write
 
 def test_report_leaves_out_the_comparison_once_time_is_up(cli, folder):
     assert cli("plan", "trace.csv", "--time-limit", 0, "--html", "r.html").status == 0
-    assert "greedy, wic, first_fit, bump." in (folder / "r.html").read_text()
+    assert "wic, first_fit, bump." in (folder / "r.html").read_text()

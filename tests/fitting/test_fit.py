@@ -105,8 +105,8 @@ def test_python_json_exit_status_and_report_agree_at_the_edge(shared, cli, tmp_p
         status, out, _ = cli("plan", path, "--capacity", capacity, "--json", "--html", report)
         facts, fit = json.loads(out), ob.fit(path, capacity=capacity)
         assert (fit.fits, facts["fits"], status == 0, facts["total"]) == (fits, fits, fits, size)
-        assert re.search("<h1>.*(which fits|does not fit)", report.read_text())[1] == (
-            "which fits" if fits else "does not fit"
+        assert re.search("<h1>It (fits|does not fit)", report.read_text())[1] == (
+            "fits" if fits else "does not fit"
         )
 
 

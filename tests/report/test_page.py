@@ -1,11 +1,16 @@
 """The report as a file, with no browser."""
 
+import re
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import onert_backend as ob
 from onert_backend.planning.budget import Deadline
-from onert_backend.report import comparison
-from tests.support import problem_of, random_problem, run_python
+from onert_backend.report import comparison, layout
+from tests.report.verdicts import chain
+from tests.support import problem_of, problems, random_problem, run_python
 
 PLAN = ob.Plan(problem_of((0, 2, 100), (1, 3, 50)), [0, 100])
 
@@ -26,21 +31,47 @@ def test_title_from_a_file_name_that_is_not_utf8_is_written(report):
 
 def test_rivals_have_the_sizes_that_their_planners_give():
     problem = random_problem(60)
-    ours, *rivals = comparison.compare_planners(
-        ob.plan(problem, planner="bump"), Deadline()
-    ).results
+    ours, *rivals = comparison.compare_planners(ob.fit(problem, planner="bump"), Deadline()).results
     assert ours.size == problem.size.sum()
     assert {rival.planner: rival.size for rival in rivals} == {
-        name: ob.plan(problem, planner=name).size for name in ("bump", "first_fit", "wic", "greedy")
+        name: ob.plan(problem, planner=name).size for name in ("bump", "first_fit", "wic")
     }
 
 
 def test_slow_planners_are_left_out_of_a_large_problem_and_named(report, monkeypatch):
     monkeypatch.setattr(comparison, "MAX_COMPARED_BUFFERS", 1)
     text = report(PLAN).read_text(encoding="utf-8")
-    assert "greedy, wic, first_fit." in text
+    assert "wic, first_fit." in text
     assert "<b>bump</b>" in text
     assert "<b>wic</b>" not in text
+
+
+@pytest.mark.parametrize("option", [{"in_place": True}, {"pools": [300, None]}], ids=str)
+def test_onerts_planners_are_not_given_a_problem_that_onert_would_not_have(option):
+    assert comparison.compare_planners(ob.fit(chain(4)), Deadline())
+    assert comparison.compare_planners(ob.fit(chain(4), **option), Deadline()) is None
+
+
+def test_plan_too_large_to_draw_keeps_its_verdict_and_says_so(report, monkeypatch):
+    monkeypatch.setattr(layout, "MAX_DRAWN_TENSORS", 1)
+    text = report(PLAN, capacity=150).read_text(encoding="utf-8")
+    assert "<h1>It fits, with 0 bytes to spare</h1>" in text
+    assert "too many to draw" in text
+    assert "<script" not in text
+
+
+@settings(max_examples=150)
+@given(problems(8), st.lists(st.integers(0, 150), min_size=1, max_size=3), st.integers(0, 40))
+def test_no_figure_on_the_page_contradicts_the_verdict(report, problem, sizes, reserve):
+    limits = {"pools": sizes} if sizes[1:] else {"capacity": sizes[0]}
+    fit = ob.fit(problem, reserve=reserve, planner="greedy", **limits)
+    body = report(fit).read_text(encoding="utf-8").partition("<main>")[2].partition("</main>")[0]
+    assert re.findall("It (fits|does not fit)", body) == ["fits" if fit.fits else "does not fit"]
+    assert ('class="limit passed"' in body) == (not fit.fits)
+    capacities = re.findall(r"(?:Capacity:|capacity is|holds \d+ of) (\d+) byte", body)
+    assert list(map(int, capacities)) == (sizes if sizes[1:] else sizes * 2)
+    for room in re.findall(r"Room for buffers: (\d+)", body):
+        assert (fit.plan.size <= int(room)) == fit.fits
 
 
 def test_finding_the_peak_loads_no_template_engine():

@@ -41,9 +41,9 @@ function bindPointer(plot, address, changed, picked) {
     const now = grip([...held.set(event.pointerId, event).values()]);
     const [from, to] = [plot.locate(before), plot.locate(now)];
     travel += Math.hypot(now.clientX - before.clientX, now.clientY - before.clientY);
+    zoomAt(before, before.spread && now.spread ? now.spread / before.spread : 1);
     time.pan(from.across - to.across);
     address?.pan(from.up - to.up);
-    zoomAt(now, before.spread && now.spread ? now.spread / before.spread : 1);
   });
   canvas.addEventListener("lostpointercapture", (event) => held.delete(event.pointerId));
   // Safari would take two fingers for itself, whatever touch-action says.
