@@ -55,11 +55,8 @@ def test_overlapped_tensor_has_its_whole_size(show, verdict):
 
 def test_tensor_that_is_read_in_strips_says_that_it_is_freed_in_parts(show, verdict):
     page = show(verdict("tiled"))
-    cards = []
-    for name in column(page, "name")[:4]:
-        visit(page, name)
-        cards.append(told(page))
-    assert any("a part at a time" in card["Lifetime"] for card in cards)
+    visit(page, "t5")  # The input of the tiled operators.
+    assert told(page)["Lifetime"].endswith("freed a part at a time")
 
 
 @on_screens
