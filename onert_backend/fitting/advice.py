@@ -28,8 +28,7 @@ def advised(fit: Fit, job: Job, levers: Sequence[Lever], attempt: Callable[[Job]
     """Add each lever that lowers the size, if this is a miss or advice was asked for."""
     if not (fit.fits is False or job.wants_advice):
         return fit
-    # Without a capacity a planner goes on to its smallest. Pools are part of the problem itself.
-    base = replace(job, limits=replace(job.limits, capacity=None))
+    base = job.without_capacity()
     combinable = [lever for lever in levers if lever.combines]
     trials = [*levers, _together(combinable)] if combinable[1:] else list(levers)
 

@@ -30,7 +30,7 @@ def fit_trace(problem: Problem, job: Job) -> Fit:
     """Return the verdict on some buffers, with advice."""
 
     def attempt(job: Job) -> Fit:
-        return _judged(lambda: job.place(problem), job)
+        return _judged(lambda job: job.place(problem), job)
 
     fit = replace(attempt(job), notes=(_ONLY_THE_TRACE,) if job.limits.is_set else ())
     return advised(fit, job, list(_planner_levers(job)), attempt)
@@ -40,7 +40,7 @@ def fit_model(graph: Graph, job: Job) -> Fit:
     """Return the verdict on a model, with advice."""
 
     def attempt(job: Job) -> Fit:
-        return _judged(lambda: place_model(graph, job, graph.state_size), job)
+        return _judged(lambda job: place_model(graph, job, graph.state_size), job)
 
     fit = attempt(job)
     fit = replace(fit, is_largest_batch=_seeks_batch(job) and fit.ok)
@@ -102,13 +102,15 @@ def _largest_batch(graph: Graph, job: Job, state: int, least: int, most: int) ->
     return replace(best, notes=(*best.notes, *refusal))
 
 
-def _judged(place: Callable[[], AnyPlan], job: Job) -> Fit:
+def _judged(place: Callable[[Job], AnyPlan], job: Job) -> Fit:
     try:
-        plan, fits, proven = place(), True, True
+        plan, fits, proven = place(job), True, True
     except CapacityError as error:
         plan, fits = error.best, False
         state_could_move = bool(job.limits.pools and plan.state_size)
         proven = error.proven and not state_could_move
+        if proven:
+            plan = _smallest(plan, place, job)
     return Fit(
         fits=fits if job.limits.is_set else None,
         parts=parts_of(plan.size, state=plan.state_size, reserve=job.limits.reserve),
@@ -119,6 +121,14 @@ def _judged(place: Callable[[], AnyPlan], job: Job) -> Fit:
         options=job.options,
         training=_training(plan, job),
     )
+
+
+def _smallest(miss: AnyPlan, place: Callable[[Job], AnyPlan], job: Job) -> AnyPlan:
+    """Finish a search that ended once the capacity was ruled out, to tell by how much it misses."""
+    if miss.optimal or job.planner != "auto" or job.limits.capacity is None:
+        return miss
+    plan = place(job.without_capacity().with_options(batch=miss.batch))
+    return plan if plan.size < miss.size else miss
 
 
 def _training(plan: AnyPlan, job: Job) -> Training | None:

@@ -44,6 +44,10 @@ class Job:
         """Return the job with some of its model options changed."""
         return replace(self, options=replace(self.options, **changes))
 
+    def without_capacity(self) -> Self:
+        """Return the job that asks for the smallest plan. Pools stay, as part of the problem."""
+        return replace(self, limits=replace(self.limits, capacity=None))
+
     def place(self, problem: Problem, state: int = 0) -> Plan | PooledPlan:
         """Plan within the limits, beside so many bytes of state, or raise CapacityError."""
         rooms, planner = self.limits.rooms(state), resolve_planner(self.planner)

@@ -5,7 +5,7 @@ import pytest
 
 import onert_backend as ob
 from tests.program.graphs import graph_of
-from tests.support import SHARED, problem_of
+from tests.support import SHARED, peak_live_bytes, problem_of, random_problem
 from tests.tflite_builder import dense_model
 
 TRACE = problem_of((0, 2, 1024), (1, 3, 512), (2, 4, 1024))
@@ -49,6 +49,14 @@ def test_miss_is_advised_of_each_lever_that_helps_with_the_bytes_it_reaches():
         ("--reorder", ob.fit(BRANCHES, reorder=True).size, True)
     ]
     assert fit.advice[0].size == 1600 + 128
+
+
+def test_capacity_below_the_peak_is_missed_by_as_little_as_a_search_can_make_it():
+    problem = random_problem(150, longest=12)
+    peak = peak_live_bytes(problem)
+    assert ob.plan(problem, planner="greedy").size > peak
+    fit = ob.fit(problem, capacity=peak - 100)
+    assert (fit.fits, fit.proven, fit.margin) == (False, True, 100)
 
 
 def test_advice_is_sought_only_on_a_miss_or_on_request():
