@@ -45,7 +45,7 @@ def fit_firmware(graph: Graph, job: Job, target: Target) -> Fit:
     graph = as_the_runtime_sees(graph)
     fit = judged(graph, job, target)
     planned = job.with_options(in_place=True, reorder=True)
-    levers = [Lever("optimize", "the firmware takes the model that it writes", lambda job: job)]
+    levers = [Lever("optimize", "the firmware must use the new model", lambda job: job)]
     levers += (
         lever._replace(option=f"optimize {lever.option}", combines=False)
         for lever in optimizing_levers(planned, target)

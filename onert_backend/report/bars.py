@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from onert_backend.fitting.verdict import Fit
 from onert_backend.report.layout import Layout
-from onert_backend.report.terms import GAPS, TFLM_MEANINGS, Term, terms_for
+from onert_backend.report.terms import GAPS, IN_USE, TFLM_MEANINGS, Term, terms_for
 
 
 class Part(NamedTuple):
@@ -39,18 +39,21 @@ def bar_of(parts: Mapping[str, int], capacity: int | None, meanings: Mapping[str
 
 
 def total_bar(fit: Fit, layout: Layout | None) -> Bar:
-    """Return a verdict's parts. In training, the tensors are split by kind as at the peak."""
+    """Return a verdict's parts, with the tensors split up where that explains their size."""
     meanings = fit.recording.meanings if fit.recording else TFLM_MEANINGS if fit.firmware else {}
     bar = bar_of(fit.parts, fit.limits.capacity, meanings)
-    if not (fit.training and layout and fit.parts.get("tensors") == fit.plan.size):
-        return bar
-    kinds = [Part(total.term, total.size_at_peak) for total in layout.totals]
-    kinds.append(Part(GAPS, fit.plan.size - layout.peak.size))
-    place = list(fit.parts).index("tensors")
-    tensors = bar.parts[place]
-    bar.parts[place] = Part(
-        tensors.term._replace(meaning="at the peak, these are:"),
-        tensors.size,
-        tuple(kind for kind in kinds if kind.size),
-    )
+    if layout and fit.parts.get("tensors") == fit.plan.size:
+        place = list(fit.parts).index("tensors")
+        bar.parts[place] = _at_the_peak(bar.parts[place], layout, by_kind=bool(fit.training))
     return bar
+
+
+def _at_the_peak(tensors: Part, layout: Layout, *, by_kind: bool) -> Part:
+    gaps = Part(GAPS, tensors.size - layout.peak.size)
+    if by_kind:
+        term = tensors.term._replace(meaning="at the peak, these are:")
+        inner = [*(Part(total.term, total.size_at_peak) for total in layout.totals), gaps]
+        return Part(term, tensors.size, tuple(part for part in inner if part.size))
+    if gaps.size:
+        return tensors._replace(inner=(Part(IN_USE, layout.peak.size), gaps))
+    return tensors

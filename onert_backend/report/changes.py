@@ -11,6 +11,11 @@ from onert_backend.report.bars import Bar, bar_of
 from onert_backend.report.facts import counted
 from onert_backend.report.layout import Layout, layout_of
 
+_NEW_NAMES = (
+    "The rest of this page numbers the operators as the new model does. "
+    'The parts are the tensors whose names start with "tile/".'
+)
+
 
 class Changes(NamedTuple):
     """The sentences, and what the picture of before and after is drawn from.
@@ -73,6 +78,7 @@ def _tiling(tiling: Tiling) -> Iterator[Field]:
         yield Field("Tiled", "These operators of the original now compute a part at a time:")
         yield from (Field("", stage) for stage in tiling.stages)
         yield Field("Extra work", f"{tiling.extra_work:.1%} more multiply-accumulates.")
+        yield Field("Names", _NEW_NAMES)
     if tiling.folded:
         pads = counted(tiling.folded, "PAD operator")
         yield Field("Folded", f"{pads} became a convolution's own padding.")

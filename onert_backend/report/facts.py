@@ -134,4 +134,7 @@ def _largest(layout: Layout) -> Fact:
     inventory, tensor = layout.inventory, layout.peak.tensors[0]
     told = [format_bytes(int(inventory.size[tensor])), inventory.shape(tensor)]
     remark = ", ".join(filter(None, told)) + "."
-    return Fact("largest", "The largest at the peak", inventory.short_names[tensor], remark)
+    name = inventory.short_names[tensor]
+    # A trace's ids are often numbers, and one alone would be read as a size.
+    value = name if inventory.labels else f"Buffer {name}"
+    return Fact("largest", "The largest at the peak", value, remark)

@@ -46,7 +46,8 @@ _TERMS = {
         Term("Other", "yellow", "whatever is of no other kind"),
     )
 }
-GAPS = Term("Gaps", "mist", "bytes between them that are idle then")
+IN_USE = Term("In use", "sky", "what they hold at the peak")
+GAPS = Term("Gaps", "mist", "bytes between them that are idle even at the peak")
 TFLM_MEANINGS = {
     "tensors": "the arena's head, where tensors and the kernels' scratch take turns",
     "runtime": "TFLite Micro's own records in the arena's tail, and room to set up",

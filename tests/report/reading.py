@@ -1,9 +1,11 @@
 """Reading and handling a page as a person would."""
 
+import io
 import re
 
 import pytest
 from playwright.sync_api import expect
+from pypdf import PdfReader
 
 on_screens = pytest.mark.parametrize("medium", ["laptop", "phone"])
 in_all_media = pytest.mark.parametrize("medium", ["laptop", "phone", "print"])
@@ -58,6 +60,12 @@ def pixel(page, across, down, canvas="#map"):
         return [...copy.getImageData(0, 0, 1, 1).data];
     }"""
     return page.locator(canvas).evaluate(read, [across, down])
+
+
+def sheets(page):
+    """The text of each sheet as Chromium prints it, with no white space."""
+    printed = PdfReader(io.BytesIO(page.pdf(format="A4")))
+    return ["".join(sheet.extract_text().split()) for sheet in printed.pages]
 
 
 def cut_off(page):

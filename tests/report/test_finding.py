@@ -1,11 +1,9 @@
 """Searching, pinned cards and the table of all tensors, on screens and on paper."""
 
-import io
 import re
 
 import pytest
 from playwright.sync_api import expect
-from pypdf import PdfReader
 
 import onert_backend as ob
 from tests.program.graphs import graph_of
@@ -17,19 +15,14 @@ from tests.report.reading import (
     number,
     on_screens,
     place,
+    sheets,
     told,
     visit,
 )
 from tests.report.verdicts import chain
-from tests.support import random_problem
+from tests.support import problem_of, random_problem
 
 LONG = "functional_1/" * 5 + "block_7/Relu;functional_1/batch_normalization/FusedBatchNormV3_"
-
-
-def printed(page):
-    """The text of the page as Chromium prints it, with no white space."""
-    sheets = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
-    return "".join("".join(sheet.extract_text() for sheet in sheets).split())
 
 
 @on_screens
@@ -121,6 +114,25 @@ def test_long_names_are_short_can_be_told_apart_and_have_their_shapes(show):
     assert cut_off(page) == []
 
 
+def test_name_that_is_cut_to_its_box_on_the_map_keeps_the_layers_number(show):
+    names = [f"model/batch_normalization_{k}/FusedBatchNormV3" for k in range(9)]
+    page = show(ob.plan(problem_of(*((k, k + 1, 64) for k in range(9)), ids=names)))
+    page.evaluate("""() => {
+        window.written = [];
+        document.querySelector("#map").getContext("2d").fillText = (text) => written.push(text);
+    }""")
+    page.click("#reset")
+    page.wait_for_selector("#charts[aria-busy=false]")
+    labels = [text for text in page.evaluate("written") if text.startswith("…")]
+    assert sorted(label[-3:] for label in labels) == [f"n_{k}" for k in range(9)]
+
+
+def test_print_shows_the_step_that_was_found(show):
+    page = show(ob.fit(chain(20)))
+    visit(page, "operator 1")
+    assert "Step2:TANH,operator1Live" in "".join(sheets(page))
+
+
 @on_screens
 def test_table_sorts_by_any_column_either_way(show, verdict):
     page = show(verdict("pools"))
@@ -171,7 +183,7 @@ def test_print_has_every_row_and_every_column(show):
     rows = page.locator("#tensors tbody tr").all_text_contents()
     assert len(rows) > 70
     assert page.locator("#tensors th").count() == 8
-    text = printed(page)
+    text = "".join(sheets(page))
     assert [row for row in rows if "".join(row.split()) not in text] == []
 
 
@@ -179,7 +191,7 @@ def test_print_keeps_the_pinned_card_and_names_the_filters(show, verdict):
     page = show(verdict("pools"))
     page.get_by_role("combobox", name="Pool").select_option("Pool 1")
     visit(page, "d")
-    text = printed(page)
+    text = "".join(sheets(page))
     assert "3of4buffers:Pool1." in text
     assert "Size2,000bytes" in text
     assert "Reset" not in text

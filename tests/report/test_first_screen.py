@@ -6,8 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 import onert_backend as ob
-from tests.report.reading import cut_off, fact, in_all_media, in_sight, number, pixel, told
+from tests.report.reading import cut_off, fact, in_all_media, in_sight, number, pixel, sheets, told
 from tests.report.verdicts import TILED_CAPACITY, VERDICTS, chain, optimized
+from tests.support import problem_of
 from tests.tflite_builder import dense_model
 
 
@@ -31,6 +32,14 @@ def test_every_kind_of_report_has_one_verdict_one_capacity_and_parts_that_add_up
     assert cut_off(page) == []
     if medium != "phone":
         in_sight(page, ".panels")
+
+
+@pytest.mark.parametrize("name", ["target", "tiled", "training", "pools"])
+def test_first_sheet_of_a_pdf_holds_the_whole_answer(show, verdict, name):
+    page = show(verdict(name))
+    answer = "h1, .facts .value, #parts .number, #advice code, #advice b, .pool strong"
+    texts, first = page.locator(answer).all_inner_texts(), sheets(page)[0]
+    assert [text for text in texts if "".join(text.split()) not in first] == []
 
 
 @in_all_media
@@ -60,6 +69,17 @@ def test_miss_says_on_what_by_how_much_where_and_what_to_try(show, verdict):
         assert (row.locator(".tag").inner_text() == "enough") == (advice.size <= 20_000)
         assert advice.price in row.inner_text()
     expect(page.locator("#fact-firmware")).to_have_count(0)
+
+
+@in_all_media
+def test_tensors_that_take_more_than_their_peak_show_the_gaps(show):
+    page = show(ob.Plan(problem_of((0, 2, 600), (1, 3, 300), ids=["7", "8"]), [0, 700]))
+    in_sight(page, "#parts")
+    assert page.locator("#parts .inner :is(th, .number)").all_inner_texts() == [
+        *("In use", "900"),
+        *("Gaps", "100"),
+    ]
+    assert fact(page, "largest")[1] == "Buffer 7"
 
 
 @in_all_media

@@ -106,7 +106,10 @@ class AddressMap extends Plot {
     // The colour already tells what a suffix such as " [gradient]" does.
     const stem = name.replace(/ \[[^\]]*\]$/, "").replace(/\.\.\.$/, "");
     if (fits(stem)) return stem;
-    let tail = stem.slice(-Math.floor(width / LABEL.narrowestLetter));
+    // In "block_7/Relu", the layer's number tells it from its neighbours, and the rest does not.
+    const gist = stem.match(/^.*_\d+(?=\/)/)?.[0] ?? stem;
+    if (fits(gist)) return gist;
+    let tail = gist.slice(-Math.floor(width / LABEL.narrowestLetter));
     while (tail && !fits(`…${tail}`)) tail = tail.slice(1);
     return `…${tail}`;
   }
