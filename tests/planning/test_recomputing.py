@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from onert_backend.planning.budget import Deadline
-from onert_backend.planning.recomputing.search import Task, plan_recomputation
+from onert_backend.planning.recomputing.search import plan_recomputation
+from onert_backend.planning.recomputing.tasks import Task
 
 
 def network(seed, layers=5):

@@ -27,12 +27,15 @@ class Tasks(NamedTuple):
     cost: NDArray[np.float64]
     may_remake: NDArray[np.bool_]
     reuses: Int64Array  # the input whose bytes its first output takes if it dies there, or NONE
+    background: Int64Array  # the bytes that are live beside the values while it runs
+    background_before: Int64Array  # and while its inputs are being remade
     reads_from: Int64Array
     reads: Int64Array
     writes_from: Int64Array
     writes: Int64Array
     size: Int64Array  # by value
     writer: Int64Array  # by value
+    holder: Int64Array  # by value: the last task through which its first instance must live
 
 
 class Trace(NamedTuple):
@@ -45,6 +48,8 @@ class Trace(NamedTuple):
     value: Int64Array
     reused: Int64Array  # by event: the instance that its first output may overwrite, or NONE
     change: Int64Array  # by event: how the live bytes differ from those at the event before
+    background: Int64Array  # by event
+    event: Int64Array  # by task: the event at which it first ran
     first: Int64Array  # by value: its first instance
     remade: Int64Array  # by value: its latest instance from a replay, or NONE
     remade_for: Int64Array  # by value: the task that this replay served
@@ -58,6 +63,7 @@ class Outcome(NamedTuple):
     cost: float  # of the replays
     peak: int
     excess: float  # the bytes over the capacity, summed over the events
+    peak_event: int
 
 
 class Cursor(NamedTuple):
@@ -109,6 +115,10 @@ def _perform(
     """Record one event: the task `served` itself, or a replay for it."""
     event, reads, instances = at
     trace.task[event], trace.reused[event], trace.change[event] = task, NONE, 0
+    if task == served:
+        trace.background[event], trace.event[task] = tasks.background[task], event
+    else:
+        trace.background[event] = tasks.background_before[served]
     for k in range(tasks.reads_from[task], tasks.reads_from[task + 1]):
         value = tasks.reads[k]
         found = trace.first[value]
@@ -131,19 +141,25 @@ def _perform(
 
 @step
 def _measure(tasks: Tasks, trace: Trace, at: Cursor, cost: float, capacity: int) -> Outcome:
+    for value in range(len(tasks.size)):
+        if tasks.holder[value] != NONE:
+            first = trace.first[value]
+            trace.last[first] = max(trace.last[first], trace.event[tasks.holder[value]])
     trace.change[at.events] = 0
     for instance in range(at.instances):
         size = tasks.size[trace.value[instance]]
         trace.change[trace.born[instance]] += size
         trace.change[trace.last[instance] + 1] -= size
-    live, peak, excess = 0, 0, 0.0
+    live, peak, excess, peak_event = 0, 0, 0.0, 0
     for event in range(at.events):
         live += trace.change[event]
-        load, reused = live, trace.reused[event]
+        load, reused = live + trace.background[event], trace.reused[event]
         if reused != NONE and trace.last[reused] == event:
             load -= tasks.size[trace.value[reused]]
-        peak, excess = max(peak, load), excess + max(0, load - capacity)
-    return Outcome(at.events, cost, peak, excess)
+        if load > peak:
+            peak, peak_event = load, event
+        excess += max(0, load - capacity)
+    return Outcome(at.events, cost, peak, excess, peak_event)
 
 
 @kernel
@@ -166,7 +182,7 @@ def run(tasks: Tasks, trace: Trace, policy: Int64Array, capacity: int) -> Outcom
                 depth -= 1
                 cost += tasks.cost[task] if depth else 0.0
             else:
-                return Outcome(0, math.inf, 0, math.inf)
+                return Outcome(0, math.inf, 0, math.inf, 0)
     return _measure(tasks, trace, at, cost, capacity)
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from onert_backend._values import Int64Array
 from onert_backend.planning.budget import Deadline, Progress
 from onert_backend.planning.recomputing import annealing
 from onert_backend.planning.recomputing.annealing import KEEP, NONE, Climate, Outcome, Tasks, Trace
+from onert_backend.planning.recomputing.tasks import Event, Recomputation, Task
 
 _MAX_GROWTH = 4  # A run with its replays has at most this many events to a task.
 _STAGES = 40  # of cooling, in one round
@@ -18,41 +18,6 @@ _LEAST_MOVES = 4_000
 _MAX_WORK = 40_000_000  # in one round, in tasks run
 _NEAR = 4  # A move may also change a value this close, which shifts a cut between two layers.
 _CLOSE_ENOUGH = 0.002  # of the peak
-
-
-class Task(NamedTuple):
-    """One operation of a step. It names values by number, and each value has one writer.
-
-    Attributes:
-        cost: Of running it, in any unit.
-        replayable: Whether running it again, any time later, gives the same outputs.
-        may_remake: Whether its inputs may be remade for it, as a backward operation's may.
-        reuses: An input whose bytes its first output takes, if nothing reads that input later.
-    """
-
-    cost: int
-    reads: Sequence[int]
-    writes: Sequence[int]
-    replayable: bool = False
-    may_remake: bool = False
-    reuses: int | None = None
-
-
-class Event(NamedTuple):
-    """One running of a task. Each writing of a value is an instance, with a number of its own."""
-
-    task: int
-    is_replay: bool
-    reads: list[int]
-    writes: list[int]
-
-
-class Recomputation(NamedTuple):
-    """The tasks in the order to run them, the most bytes that are live, and the replays' cost."""
-
-    events: list[Event]
-    peak: int
-    cost: float
 
 
 def plan_recomputation(
@@ -121,7 +86,8 @@ class _Search:
 
     def result(self) -> Recomputation:
         outcome = self.outcome()
-        return Recomputation(list(self._events(outcome.events)), outcome.peak, outcome.cost)
+        events = list(self._events(outcome.events))
+        return Recomputation(events, outcome.peak, outcome.cost, outcome.peak_event)
 
     def _events(self, count: int) -> Iterator[Event]:
         found, numbers, next_task = iter(self._trace.found.tolist()), itertools.count(), 0
@@ -151,19 +117,22 @@ def _droppable(tasks: Sequence[Task]) -> Int64Array:
 
 
 def _columns(tasks: Sequence[Task], sizes: Sequence[int]) -> Tasks:
-    writer = np.full(len(sizes), NONE, np.int64)
+    writer, holder = np.full((2, len(sizes)), NONE, np.int64)
     for number, task in enumerate(tasks):
-        writer[list(task.writes)] = number
+        writer[list(task.writes)] = holder[list(task.holds)] = number
     return Tasks(
         cost=np.array([task.cost for task in tasks], np.float64),
         may_remake=np.array([task.may_remake for task in tasks], np.bool_),
         reuses=np.array([NONE if task.reuses is None else task.reuses for task in tasks], np.int64),
+        background=np.array([task.background for task in tasks], np.int64),
+        background_before=np.array([task.background_before for task in tasks], np.int64),
         reads_from=np.cumsum([0, *(len(task.reads) for task in tasks)], dtype=np.int64),
         reads=np.array([value for task in tasks for value in task.reads], np.int64),
         writes_from=np.cumsum([0, *(len(task.writes) for task in tasks)], dtype=np.int64),
         writes=np.array([value for task in tasks for value in task.writes], np.int64),
         size=np.array(sizes, np.int64),
         writer=writer,
+        holder=holder,
     )
 
 
@@ -181,6 +150,8 @@ def _empty_trace(tasks: Tasks) -> Trace:
         value=room(instances),
         reused=room(events),
         change=room(events + 1),
+        background=room(events),
+        event=room(len(tasks.cost)),
         first=room(values),
         remade=room(values),
         remade_for=room(values),

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from onert_backend.ir.graph import Graph
 from onert_backend.planning.budget import Deadline
-from onert_backend.planning.recomputing.search import Event, Task, plan_recomputation
+from onert_backend.planning.recomputing.search import plan_recomputation
+from onert_backend.planning.recomputing.tasks import Event, Task
 from onert_backend.program.footprint import padded
 from onert_backend.program.passes.alias import possible_aliases
 from onert_backend.program.program import Instruction, Phase, Program, Slots, Value, present
