@@ -20,8 +20,8 @@ _MAX_BATCH = 2**24
 _PACKING_TRIES = 4
 _BATCH_CUT_SHORT = "Time ran out in the search for the largest batch. A larger one may fit."
 _ONLY_THE_TRACE = (
-    "Only the trace's buffers are counted. What was allocated before it began, such as weights and "
-    "optimizer state, comes on top."
+    "Only the trace's buffers are counted. Weights and optimizer state come on top, unless the "
+    "trace lists them."
 )
 _NEEDS_TARGET = "A microcontroller needs more than this. For its whole arena, give --target."
 

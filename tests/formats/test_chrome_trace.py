@@ -30,7 +30,7 @@ def test_peak_is_the_one_that_the_profiler_counted(cli, tmp_path, name):
     before = totals[0] - memory[0]["args"]["Bytes"]
     facts = json.loads(cli("plan", tmp_path / name, "--json", "--capacity", "1MiB").out)
     assert facts["lower_bound"] == max(totals) - before
-    assert "weights" in facts["notes"][0]
+    assert "optimizer state come on top" in facts["notes"][0]
     makers = {name.split(" #")[0] for name in ob.read_trace(tmp_path / name).ids}
     assert {"aten::linear", "aten::relu", "AddmmBackward0"} <= makers
 

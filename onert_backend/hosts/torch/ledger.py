@@ -17,10 +17,14 @@ _KIND_MADE_IN = {
 _LASTING = (Kind.WEIGHTS, Kind.STATE, Kind.GRADIENTS)
 
 
+def is_wrapper(kind: type[torch.Tensor]) -> bool:
+    """Whether a class of tensors carries out operators itself, on the tensors that it holds."""
+    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
 def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
     """Return a tensor's memory, unless it has none of its own, as a sparse or a meta tensor."""
-    is_wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    if is_wrapper or tensor.is_meta:
+    if is_wrapper(type(tensor)) or tensor.is_meta:
         return None
     try:
         return tensor.untyped_storage()
@@ -45,7 +49,7 @@ class Ledger:
         self.record = StepRecord()
         self.live_bytes = 0
         self.on_death: Callable[[Block], None] | None = None
-        self.on_growth: Callable[[int], None] | None = None  # given the key of an older storage
+        self.on_found: Callable[[Entry], None] | None = None  # given a storage that was there
         self._entries: dict[int, Entry] = {}
 
     def begin(self) -> None:
@@ -86,6 +90,8 @@ class Ledger:
             entry.views = {}
             if is_weight and tensor.grad is not None:
                 self.label(tensor.grad, Kind.GRADIENTS)
+            if self.on_found:
+                self.on_found(entry)
         if entry.views is not None:
             self._widen(entry, entry.views, tensor, storage.nbytes())
         return entry
@@ -136,8 +142,6 @@ class Ledger:
         if size == whole:
             entry.views = None
         self._resize(entry.block, size)
-        if self.on_growth:
-            self.on_growth(entry.key)
 
     def _resize(self, block: Block, size: int) -> None:
         if size > block.size:

@@ -12,6 +12,7 @@ from onert_backend.planning.problem import Problem
 ALIGNMENT = 64  # PyTorch's own. Kernels take the same paths, and so give the same bits.
 NOWHERE = -1
 
+_SCALAR_BYTES = 8
 _LOOK_AHEAD = 32
 _AGREEMENT = 4  # sizes in a row that show two steps to be back in line
 
@@ -56,16 +57,18 @@ def counterparts(first: Log, steady: Int64Array) -> Int64Array:
     """Return, for each allocation of a run's first step, the steady step's that it matches.
 
     The first step also makes what lasts, such as an optimizer's state. That gets NOWHERE: in the
-    arena it would block its range for good. A wrong match costs only a fallback.
+    arena it would block its range for good. So do scalars, of which a step makes more while it
+    is watched. A wrong match costs only a fallback.
     """
-    passing = np.flatnonzero(first.died < INT64_MAX)
-    ours, theirs = first.sizes[passing].tolist(), steady.tolist()
+    passing = np.flatnonzero((first.died < INT64_MAX) & (first.sizes > _SCALAR_BYTES))
+    rows = np.flatnonzero(steady > _SCALAR_BYTES)
+    ours, theirs = first.sizes[passing].tolist(), steady[rows].tolist()
     skips = sorted(itertools.product(range(_LOOK_AHEAD), repeat=2), key=sum)
     matches = np.full(len(first.sizes), NOWHERE, np.int64)
     i = j = 0
     while i < len(ours) and j < len(theirs):
         if ours[i] == theirs[j]:
-            matches[passing[i]] = j
+            matches[passing[i]] = rows[j]
             i, j = i + 1, j + 1
             continue
         in_line = (

@@ -1,6 +1,7 @@
 """What a step did: its operators in order, and the life of every storage that it touched."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -72,14 +73,19 @@ class StepRecord:
     operators: list[Operator] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
 
-    def load(self, blocks: list[Block] | None = None) -> Int64Array:
-        """Return the live bytes at each time, of all the blocks or of some."""
-        blocks = self.blocks if blocks is None else blocks
-        sizes = np.array([block.size for block in blocks], np.int64)
-        change = np.zeros(len(self.operators) + 2, np.int64)
-        np.add.at(change, np.array([block.born for block in blocks], np.int64), sizes)
-        np.subtract.at(change, np.array([block.died for block in blocks], np.int64), sizes)
-        return change.cumsum()[:-1]
+    def load(self) -> Int64Array:
+        """Return the live bytes at each time."""
+        spans = [(block.born, block.died, block.size) for block in self.blocks]
+        return load_of(spans, len(self.operators))
+
+    def repeated(self) -> "StepRecord":
+        """Return the step as it would go again: with the optimizer's state there from the start."""
+        end = len(self.operators)
+        blocks = [
+            replace(block, born=0) if block.kind is Kind.STATE and block.died >= end else block
+            for block in self.blocks
+        ]
+        return StepRecord(self.operators, blocks)
 
     def peak(self) -> tuple[int, int]:
         """Return the time at which the most bytes are live, and those bytes."""
@@ -89,7 +95,18 @@ class StepRecord:
     def totals(self, time: int) -> dict[Kind, int]:
         """Return the bytes of each kind that are live at a time."""
         totals = dict.fromkeys(Kind, 0)
-        for block in self.blocks:
-            if block.born <= time < block.died:
-                totals[block.kind] += block.size
+        for block in self.live_at(time):
+            totals[block.kind] += block.size
         return totals
+
+    def live_at(self, time: int) -> list[Block]:
+        return [block for block in self.blocks if block.born <= time < block.died]
+
+
+def load_of(spans: Sequence[tuple[int, int, int]], length: int) -> Int64Array:
+    """Return the bytes of some (start, end, size) rows at each time from 0 to `length`."""
+    starts, ends, sizes = np.array(spans, np.int64).reshape(-1, 3).T
+    change = np.zeros(length + 2, np.int64)
+    np.add.at(change, starts, sizes)
+    np.subtract.at(change, ends.clip(starts, np.maximum(starts, length)), sizes)
+    return change.cumsum()[:-1]

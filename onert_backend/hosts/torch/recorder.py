@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
@@ -17,8 +17,13 @@ from torch.optim.optimizer import (
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from onert_backend.hosts.torch.ledger import Entry, Ledger
+from onert_backend.hosts.torch.census import Census
+from onert_backend.hosts.torch.ledger import Entry, Ledger, is_wrapper
 from onert_backend.hosts.torch.record import Kind, Operator, Phase, StepRecord
+
+# PyTorch differentiates these by another formula, with other roundings, if it is being watched.
+_SHY = {"prod", "cumprod", "masked_fill.Tensor"}
+_WATCHING = torch._C.DispatchKeySet(torch._C.DispatchKey.Python)
 
 
 class Call(NamedTuple):
@@ -32,43 +37,76 @@ class Call(NamedTuple):
     entries: list[Entry | None]
 
 
+class Guide(Protocol):
+    """Has a say in how a step's calls are made."""
+
+    def run(self, call: Call, perform: Callable[[Call], Any]) -> Any:
+        """Make a call, through `perform`, and return its result."""
+
+    def view(self, tensor: torch.Tensor) -> None:
+        """Note that a view of a tensor is being made."""
+
+
 def tensors_in(items: Iterable[Any]) -> list[torch.Tensor]:
-    """Return the tensors among an operator's arguments or results, whose lists do not nest."""
+    """Return the tensors among an operator's arguments."""
     found = []
     for item in items:
         if isinstance(item, torch.Tensor):
             found.append(item)
         elif isinstance(item, (list, tuple)):
-            found += [each for each in item if isinstance(each, torch.Tensor)]
+            found += tensors_in(item)
     return found
 
 
+def mapped(function: Callable[[Any], Any], item: Any) -> Any:
+    """Apply a function to an argument or, if that is a list, to all that is in it."""
+    if type(item) in (list, tuple):
+        return [mapped(function, each) for each in item]
+    return function(item)
+
+
+def results_in(result: Any) -> list[torch.Tensor]:
+    """Return the tensors that an operator returned."""
+    return [result] if isinstance(result, torch.Tensor) else tensors_in((result,))
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """Keep our own calls, on plain tensors, from every recorder."""
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        yield
+
+
 class Recorder:
-    """Records steps, one at a time.
+    """Records steps, one at a time. Make it just before the first.
 
     Attributes:
         record: That of the last step that ended without an exception.
-        met_compiled: Whether a module from `torch.compile` was called. It runs eagerly here.
+        unseen: The bytes, by key, of the storages that a step may touch, and so far has not.
     """
 
     def __init__(self) -> None:
-        self.ledger = Ledger()
+        self.census, self.ledger = Census(), Ledger()
         self.record: StepRecord | None = None
-        self.met_compiled = False
+        self.unseen = self.census.storages
         self._names = weakref.WeakKeyDictionary[torch.nn.Module, str]()
-        self._run: Callable[[Call], Any] = self.perform
-        self._is_paused = False
+        self._counted = weakref.WeakSet[torch.optim.Optimizer]()
+        self._stepped = weakref.WeakSet[torch.optim.Optimizer]()  # inside a step
+        self._guide: Guide | None = None
+        self._shy_result: torch.Tensor | None = None  # whose node does not exist yet
         self._reset()
 
     @contextmanager
-    def step(self, inputs: Any, run: Callable[[Call], Any] | None = None) -> Iterator[None]:
-        """Record this thread. If there is a `run`, it gets each call, and must `perform` it."""
+    def step(self, inputs: Any, guide: Guide | None = None) -> Iterator[None]:
+        """Record what this thread does."""
         self._reset()
+        self._guide, self.ledger.on_found = guide, self._on_found
         self.ledger.begin()
-        for leaf in tree_leaves(inputs):
-            if isinstance(leaf, torch.Tensor):
-                self.ledger.touch(leaf)
-        self._run = run or self.perform
+        self._count_outside_state()
+        for entry in self.ledger.entries():
+            self.unseen.pop(entry.key, None)
+        given = [leaf for leaf in tree_leaves(inputs) if isinstance(leaf, torch.Tensor)]
+        arguments = {entry.key for entry in map(self.ledger.touch, given) if entry}
         try:
             with ExitStack() as stack:
                 stack.enter_context(register_module_forward_pre_hook(self._enter_module))
@@ -80,25 +118,39 @@ class Recorder:
                 stack.enter_context(_Mode(self._dispatch))
                 yield
         finally:
-            self._run, record = self.perform, self.ledger.end()
+            self._guide = self.ledger.on_found = self._shy_result = None
+            record = self.ledger.end()
+            self.unseen.clear()
+            for entry in self.ledger.entries():  # such as a moving average of the weights
+                if entry.block.kind is Kind.INPUTS and entry.key not in arguments:
+                    self.unseen[entry.key] = entry.block.size
         self.record = record
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Let calls through unseen."""
-        was_paused, self._is_paused = self._is_paused, True
-        try:
-            yield
-        finally:
-            self._is_paused = was_paused
+    @property
+    def optimizer_names(self) -> str | None:
+        """The classes of the optimizers that have been counted, if there are any."""
+        return " and ".join(sorted({type(each).__name__ for each in self._counted})) or None
 
-    def perform(self, call: Call) -> Any:
+    def count_new_state(self) -> None:
+        """Add to the last record the state that its optimizers have made since."""
+        self._count_outside_state()
+        self.ledger.end()
+
+    def _count_outside_state(self) -> None:
+        """An optimizer that runs between steps, as the `Trainer`'s does, makes its state unseen."""
+        for optimizer in self._counted - self._stepped:
+            self._count(optimizer)
+
+    def _perform(self, call: Call) -> Any:
         """Run an operator, and count its results."""
         result = call.function(*call.arguments, **call.options)
-        self.ledger.record.operators.append(call.operator)
-        for tensor in tensors_in(result if isinstance(result, tuple) else (result,)):
-            self.ledger.made(tensor, call.operator)
+        self._count_results(call.operator, results_in(result))
         return result
+
+    def _count_results(self, operator: Operator, results: list[torch.Tensor]) -> None:
+        self.ledger.record.operators.append(operator)
+        for tensor in results:
+            self.ledger.made(tensor, operator)
 
     def _reset(self) -> None:
         self._thread = threading.get_ident()
@@ -108,16 +160,53 @@ class Recorder:
         self._first_nodes, self._node_modules = [0], [""]
 
     def _dispatch(self, function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if self._is_paused:
+        # A collective's worker threads inherit the mode. What they touch is counted here.
+        if threading.get_ident() != self._thread and torch._C._current_graph_task_id() < 0:
             return function(*arguments, **options)
-        name, is_view = _describe(function)
+        if self._shy_result is not None:
+            self._look_away_from(self._shy_result.grad_fn)
+            self._shy_result = None
+        if isinstance(function, torch._ops.HigherOrderOperator):  # such as `cond`, which is opaque
+            return self._run_opaque(function, arguments, options)
+        name, is_view, is_shy = _describe(function)
         if is_view:
             if isinstance(arguments[0], torch.nn.Parameter):  # Its views do not say so.
                 self.ledger.touch(arguments[0])
+            if self._guide and isinstance(arguments[0], torch.Tensor):
+                self._guide.view(arguments[0])
             return function(*arguments, **options)
         tensors = tensors_in((*arguments, *options.values()) if options else arguments)
         entries = [self.ledger.touch(tensor) for tensor in tensors]
-        return self._run(Call(function, arguments, options, self._operator(name), tensors, entries))
+        call = Call(function, arguments, options, self._operator(name), tensors, entries)
+        result = self._guide.run(call, self._perform) if self._guide else self._perform(call)
+        if is_shy:
+            self._shy_result = results_in(result)[0]
+        return result
+
+    def _run_opaque(
+        self, function: Any, arguments: tuple[Any, ...], options: dict[str, Any]
+    ) -> Any:
+        result = function(*arguments, **options)
+        self._count_results(self._operator(function.name()), results_in(result))
+        return result
+
+    def _look_away_from(self, node: Any) -> None:
+        """Let an autograd node run unwatched, and count only what it returns."""
+        guards, record = [], weakref.ref(self.ledger.record)
+
+        def enter(_: Any) -> None:
+            guards.append(torch._C._ExcludeDispatchKeyGuard(_WATCHING))
+            guards[-1].__enter__()
+
+        def leave(gradients: Any, _: Any) -> None:
+            guards.pop().__exit__(None, None, None)
+            if record() is self.ledger.record and self.ledger.on_found:
+                self._count_results(self._operator(name), tensors_in(gradients))
+
+        if node is not None:
+            name = node.name()
+            node.register_prehook(enter)
+            node.register_hook(leave)
 
     def _operator(self, name: str) -> Operator:
         if self._optimizers:
@@ -150,8 +239,6 @@ class Recorder:
     def _name_all(self, root: torch.nn.Module) -> None:
         for name, module in root.named_modules():
             self._names[module] = name or type(module).__name__
-            is_wrapper = hasattr(module, "_orig_mod")
-            self.met_compiled |= is_wrapper or module._compiled_call_impl is not None
         for name, tensor in (*root.named_parameters(), *root.named_buffers()):
             if not torch.nn.parameter.is_lazy(tensor):
                 self.ledger.label(tensor, Kind.WEIGHTS, name)
@@ -164,17 +251,41 @@ class Recorder:
         if threading.get_ident() != self._thread:
             return
         self._optimizers -= 1
+        self._stepped.add(optimizer)
+        self._count(optimizer)
+        for weight, name in self._weights_of(optimizer):
+            if weight.grad is not None:
+                self.ledger.label(weight.grad, Kind.GRADIENTS, name)
+
+    def _on_found(self, entry: Entry) -> None:
+        """A weight's optimizer takes room all along, though the step comes to it last."""
+        self.unseen.pop(entry.key, None)
+        optimizer = self.census.optimizers.get(entry.key)
+        if optimizer is not None and optimizer not in self._counted:
+            self._count(optimizer)
+
+    def _count(self, optimizer: torch.optim.Optimizer) -> None:
+        self._counted.add(optimizer)
+        for weight, name in self._weights_of(optimizer):
+            self.ledger.label(weight, Kind.WEIGHTS)
+            for state in tensors_in(optimizer.state.get(weight, {}).values()):
+                self.ledger.label(state, Kind.STATE, name)
+
+    def _weights_of(self, optimizer: torch.optim.Optimizer) -> Iterator[tuple[torch.Tensor, str]]:
         for group in optimizer.param_groups:
             for weight in group["params"]:
-                entry = self.ledger.touch(weight)
-                name = entry.block.module if entry else ""
-                if weight.grad is not None:
-                    self.ledger.label(weight.grad, Kind.GRADIENTS, name)
-                for state in tensors_in(optimizer.state.get(weight, {}).values()):
-                    self.ledger.label(state, Kind.STATE, name)
+                if not torch.nn.parameter.is_lazy(weight):
+                    entry = self.ledger.touch(weight)
+                    yield weight, entry.block.module if entry else ""
 
 
 class _Mode(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # Otherwise `torch.compile` would skip what it meets, for good.
+
     def __init__(self, dispatch: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]) -> None:
         super().__init__()
         self._dispatch = dispatch
@@ -182,13 +293,14 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, function: Any, types: Any, arguments: tuple[Any, ...] = (), options: Any = None
     ) -> Any:
-        if any(kind is not torch.Tensor for kind in types):
+        if types and any(map(is_wrapper, types)):
             return NotImplemented  # The subclass goes first, and we see what it calls.
         return self._dispatch(function, arguments, options or {})
 
 
 @cache
-def _describe(function: Any) -> tuple[str, bool]:
-    """Return an operator's name, and whether it touches no bytes."""
+def _describe(function: Any) -> tuple[str, bool, bool]:
+    """Return an operator's name, whether it touches no bytes, and whether it is one of `_SHY`."""
     name = function.overloadpacket.__name__
-    return name, function.is_view or name == "_unsafe_view" or function.namespace == "profiler"
+    is_view = function.is_view or name == "_unsafe_view" or function.namespace == "profiler"
+    return name, is_view, not _SHY.isdisjoint((name, function.__name__))

@@ -1,16 +1,27 @@
 """A training step, wrapped."""
 
 import functools
+import importlib.util
+import logging
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import MethodType
-from typing import Any, Generic, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar
 
 from onert_backend._files import StrPath
-from onert_backend.errors import InvalidInputError, StateError
+from onert_backend._values import size_in_bytes
+from onert_backend.errors import BackendUnavailableError, InvalidInputError, StateError
 from onert_backend.formats.trace_csv import write_trace
 from onert_backend.hosts.torch.arena import StepArena
+from onert_backend.hosts.torch.child import call_in_child
+
+if TYPE_CHECKING:
+    from onert_backend.hosts.torch.describing import Description
+    from onert_backend.hosts.torch.watching import Watcher
+
+_logger = logging.getLogger(__name__)
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -18,7 +29,7 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True, kw_only=True)
 class StepStats:
-    """How the steps have gone. Those that only recorded, with no plan yet, are not counted.
+    """How the steps have gone. The arena counts nothing until it has a plan.
 
     Attributes:
         arena_bytes: The planned size of the arena, or 0 while there is none.
@@ -29,6 +40,9 @@ class StepStats:
         fallback_bytes: The bytes of those served from the heap.
         improvised_bytes: The bytes, of either kind, that did not go where the plan had them.
         stepped_aside: Whether the arena was given up because it did not help.
+        fits: Whether every step has stayed within the capacity, if there are both.
+        peak_bytes: The most that tensors have taken in any step. With no capacity, in the first.
+        extra_work: The time that the last step spent recomputing, over that of its own operators.
     """
 
     arena_bytes: int = 0
@@ -39,22 +53,33 @@ class StepStats:
     fallback_bytes: int = 0
     improvised_bytes: int = 0
     stepped_aside: bool = False
+    fits: bool | None = None
+    peak_bytes: int = 0
+    extra_work: float = 0
 
 
 class PlannedStep(Generic[_Arguments, _Result]):
-    """A training step that allocates from a planned arena. Get one from `planned`."""
+    """A training step that keeps to a capacity and a planned arena. Get one from `planned`."""
 
-    def __init__(self, step: Callable[_Arguments, _Result], plan_file: StrPath | None) -> None:
+    def __init__(
+        self,
+        step: Callable[_Arguments, _Result],
+        plan_file: StrPath | None,
+        capacity: int | str | None = None,
+    ) -> None:
         if not callable(step):
             raise InvalidInputError(f"planned takes a function that runs one step, not {step!r}.")
         functools.update_wrapper(self, step, updated=())
-        self._step, self._arena = step, StepArena(plan_file)
+        self._step, self._capacity = step, None if capacity is None else _checked(capacity)
+        self._arena = _open_arena(plan_file, is_optional=capacity is not None)
+        self._watcher: Watcher | None = None
         self._busy, self._closed = threading.Lock(), False
 
     @property
     def stats(self) -> StepStats:
         """How the steps have gone so far."""
-        return StepStats(**vars(self._arena.stats))
+        arena, watcher = (vars(part.stats) if part else {} for part in (self._arena, self._watcher))
+        return StepStats(**arena, **watcher)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """Bind like a function, so that `@planned` works on a method. Instances share the plan."""
@@ -67,24 +92,50 @@ class PlannedStep(Generic[_Arguments, _Result]):
         try:
             if self._closed:
                 return self._step(*arguments, **options)
-            with self._arena.step():
+            if self._watcher is None:
+                from onert_backend.hosts.torch.watching import Watcher  # It imports torch.
+
+                self._watcher = Watcher(self._capacity)
+            arena = self._arena.step() if self._arena else nullcontext()
+            with arena, self._watcher.step((arguments, options)):
                 return self._step(*arguments, **options)
         finally:
             self._busy.release()
             if self._closed:
                 self.close()
 
+    def write_report(self, path: StrPath) -> None:
+        """Write an HTML report of a step's tensors by name, weights and state included."""
+        call_in_child(
+            "onert_backend.hosts.torch.describing:write_step_report", self._describe(), path
+        )
+
     def write_trace(self, path: StrPath) -> None:
-        """Write the planned step as a trace, for `onert-backend plan --html`."""
-        if self._arena.problem is None:
+        """Write a step's tensors by name, weights and optimizer state included, as a trace."""
+        try:
+            problem = self._describe().problem()
+        except StateError as error:
+            if self._arena is None or self._arena.problem is None:
+                raise
+            problem = self._arena.problem
+            _logger.warning(
+                "%s So this trace has only the arena's allocations, by number, and neither the "
+                "weights nor the optimizer's state.",
+                error,
+            )
+        write_trace(problem, path)
+
+    def _describe(self) -> "Description":
+        if self._watcher is None:
             raise StateError("No step has been recorded yet. Run two steps first.")
-        write_trace(self._arena.problem, path)
+        return self._watcher.describe(getattr(self._step, "__name__", "The step"))
 
     def close(self) -> None:
         """Give the arena up. Tensors in it stay valid, and later calls run the plain step."""
         self._closed = True
         if self._busy.acquire(blocking=False):  # Otherwise the step that is running will do it.
-            self._arena.close()
+            if self._arena:
+                self._arena.close()
             self._busy.release()
 
     def __enter__(self) -> Self:
@@ -92,3 +143,27 @@ class PlannedStep(Generic[_Arguments, _Result]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _checked(capacity: int | str) -> int:
+    if isinstance(capacity, bool) or not (
+        isinstance(capacity, str) or hasattr(capacity, "__index__")
+    ):
+        raise InvalidInputError(
+            f'The capacity is a whole number of bytes or text such as "2GiB", not {capacity!r}.'
+        )
+    return size_in_bytes(capacity, "The capacity")
+
+
+def _open_arena(plan_file: StrPath | None, *, is_optional: bool) -> StepArena | None:
+    try:
+        return StepArena(plan_file, may_step_aside=not is_optional)
+    except BackendUnavailableError as error:
+        if not is_optional or importlib.util.find_spec("torch") is None:
+            raise
+        _logger.warning(
+            "There is no arena. Tensors stay within the capacity, but on the CPU the heap may "
+            "waste memory beside them. %s",
+            error,
+        )
+        return None

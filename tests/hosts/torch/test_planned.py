@@ -128,7 +128,8 @@ print("same")
 
 def test_saved_plan_is_used_from_the_first_step_and_state_stays_out_of_it(compare):
     first, later = compare([16]), compare([16] * 6)
-    assert first.planned > 5 * first.fallbacks
+    state = 2 * 4 * (32 * 64 + 64 + 64 * 4 + 4)  # AdamW's two moments
+    assert state <= first.fallback_bytes < state + 1024 < first.planned_bytes
     assert (later.plans, later.fallbacks - first.fallbacks) == (0, 5)  # the five losses kept
 
 

@@ -1,0 +1,80 @@
+"""A recorded step as a trace with names, and as a verdict."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from onert_backend._files import StrPath
+from onert_backend.api import plan
+from onert_backend.fitting.limits import Limits
+from onert_backend.fitting.recording import Label, Recording
+from onert_backend.fitting.verdict import Fit, Training
+from onert_backend.hosts.torch.lifetimes import ALIGNMENT
+from onert_backend.hosts.torch.record import Block, Kind, Phase, StepRecord
+from onert_backend.planning.problem import Problem
+from onert_backend.report.page import write_report
+
+_NOT_COUNTED = (
+    "Every tensor that the step touches is counted. Python, the libraries, and the scratch memory "
+    "inside an operator are not."
+)
+_MEANINGS = {
+    Kind.WEIGHTS.value: "the parameters and buffers of the modules",
+    Kind.STATE.value: "what the optimizer keeps, and its temporary tensors",
+    Kind.INPUTS.value: "the batch, and other tensors from before the step",
+    Kind.GRADIENTS.value: "all that the backward pass makes",
+    Kind.ACTIVATIONS.value: "all that the forward pass makes",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """A recorded step, and what to say of it."""
+
+    record: StepRecord
+    name: str
+    capacity: int | None
+    optimizer: str | None
+    extra_work: float
+    notes: tuple[str, ...]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for block in self.record.blocks if block.size and block.born < block.died]
+
+    def problem(self) -> Problem:
+        """Return the step's tensors. An id is like "activations: mlp.0 addmm float32[64, 512]"."""
+        blocks, seen, ids = self.blocks, Counter[str](), []
+        for block in blocks:
+            name = f"{block.kind}: {block.name}"
+            seen[name] += 1
+            ids.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+        lower, upper = [block.born for block in blocks], [block.died for block in blocks]
+        return Problem(lower, upper, [block.size for block in blocks], ids=ids, alignment=ALIGNMENT)
+
+    def verdict(self) -> Fit:
+        """Return the bytes at the step's peak, with its tensors placed. This loads Numba."""
+        (time, peak), operators = self.record.peak(), self.record.operators
+        labels = [
+            Label(block.name, block.kind.value, block.shape, block.dtype, block.operator)
+            for block in self.blocks
+        ]
+        steps = {k: f"{each.phase} {each.module} {each.name}" for k, each in enumerate(operators)}
+        replays = [each.module or each.name for each in operators if each.phase is Phase.REPLAY]
+        return Fit(
+            fits=None if self.capacity is None else peak <= self.capacity,
+            parts={kind.value: size for kind, size in self.record.totals(time).items()},
+            plan=plan(self.problem(), planner="greedy"),
+            notes=(_NOT_COUNTED, *self.notes),
+            proven=self.capacity is None or peak <= self.capacity,
+            name=self.name,
+            limits=Limits(capacity=self.capacity),
+            training=Training(
+                optimizer=self.optimizer, recomputed=tuple(replays), extra_work=self.extra_work
+            ),
+            recording=Recording(host="PyTorch", labels=labels, steps=steps, meanings=_MEANINGS),
+        )
+
+
+def write_step_report(description: Description, path: StrPath) -> None:
+    """Write a step's report."""
+    write_report(description.verdict(), path)

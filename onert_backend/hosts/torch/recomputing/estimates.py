@@ -1,0 +1,89 @@
+"""How many bytes a call will allocate, known before it runs, and how long it takes."""
+
+import math
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from onert_backend.hosts.torch.recomputing.rules import Rule
+from onert_backend.hosts.torch.recorder import Call, mapped, results_in
+
+_MAX_ESTIMATES = 1 << 13
+_SAMPLES = 4  # of a call's time. The least counts, since the first pays for setting up.
+
+
+@dataclass(slots=True)
+class Estimate:
+    """What is known of one operator on tensors of certain shapes."""
+
+    size: int
+    seconds: float = math.inf
+    samples: int = 0
+
+    def measure(self, perform: Callable[[Call], Any], call: Call) -> Any:
+        """Perform a call, and time it unless that has been done often enough."""
+        if self.samples >= _SAMPLES:
+            return perform(call)
+        _wait_for_devices(call)
+        started = time.perf_counter()
+        result = perform(call)
+        _wait_for_devices(call)
+        self.seconds = min(self.seconds, time.perf_counter() - started)
+        self.samples += 1
+        return result
+
+
+class Estimates:
+    """Remembers the latest estimates."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Estimate] = {}
+
+    def of(self, call: Call, rule: Rule) -> Estimate:
+        """Return the estimate for a call. Its `seconds` are known once it has been measured."""
+        if rule.is_elementwise or not rule.allocates:  # Their scalars may change with each step.
+            key = call.function, _key(call.tensors)
+        else:
+            key = call.function, _key((*call.arguments, *call.options.values()))
+        estimate = self._known.get(key)
+        if estimate is None:
+            if len(self._known) >= _MAX_ESTIMATES:
+                del self._known[next(iter(self._known))]
+            estimate = self._known[key] = Estimate(_predicted_size(call) if rule.allocates else 0)
+        return estimate
+
+
+def _key(item: Any) -> Hashable:
+    if isinstance(item, torch.Tensor):
+        return item.dtype if item.is_nested else (item.dtype, item.shape)
+    if isinstance(item, (list, tuple)):
+        return tuple(map(_key, item))
+    return item if isinstance(item, (int, float, torch.dtype)) else None
+
+
+def _predicted_size(call: Call) -> int:
+    """Run a call on tensors that have no data. Failing that, guess that it copies its inputs."""
+    if call.function.namespace == "aten":
+        try:
+            options = {name: mapped(_without_data, item) for name, item in call.options.items()}
+            if any(each.name == "device" for each in call.function._schema.arguments):
+                options["device"] = "meta"
+            result = call.function(*mapped(_without_data, call.arguments), **options)
+            return sum(tensor.untyped_storage().nbytes() for tensor in results_in(result))
+        except Exception:  # The shapes depend on the data, or the real call is about to raise too.
+            pass
+    return sum(entry.block.size for entry in call.entries if entry is not None)
+
+
+def _without_data(item: Any) -> Any:
+    if isinstance(item, torch.Tensor):
+        return torch.empty_strided(item.shape, item.stride(), dtype=item.dtype, device="meta")
+    return None if isinstance(item, torch.Generator) else item
+
+
+def _wait_for_devices(call: Call) -> None:
+    for device in {each.device for each in call.tensors if not (each.is_cpu or each.is_meta)}:
+        torch.get_device_module(device).synchronize(device)

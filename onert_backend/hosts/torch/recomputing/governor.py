@@ -1,0 +1,144 @@
+"""Holding steps within a capacity: when to plan, and what to tell the user."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from onert_backend._values import format_bytes
+from onert_backend.errors import OnertBackendError
+from onert_backend.hosts.torch.recomputing.estimates import Estimates
+from onert_backend.hosts.torch.recomputing.holding import Holder
+from onert_backend.hosts.torch.recomputing.schedule import Schedule, plan_schedule
+from onert_backend.hosts.torch.recomputing.tape import Tape
+from onert_backend.hosts.torch.record import Kind, StepRecord
+from onert_backend.hosts.torch.recorder import Recorder
+
+_logger = logging.getLogger(__name__)
+
+_MAX_SCHEDULES = 8
+_PROMPT_PLANS = 4  # After so many, each plan doubles the steps to wait for the next.
+_LOOSE_FIT = 0.8  # A step below this share of its schedule's bytes deserves one of its own.
+
+
+@dataclass(frozen=True, kw_only=True)
+class CapacityStats:
+    """The capacity's part of `StepStats`, which describes the fields."""
+
+    fits: bool | None = None
+    peak_bytes: int = 0
+    extra_work: float = 0
+
+
+class Governor:
+    """Runs steps within a capacity, or within the least that they allow.
+
+    Attributes:
+        fullest: A step and its extra work: the one with the highest peak since the last to evict.
+    """
+
+    def __init__(self, capacity: int, recorder: Recorder) -> None:
+        self.stats = CapacityStats()
+        self.fullest: tuple[StepRecord, float] | None = None
+        self._peak_to_beat = 0
+        self._capacity = self._limit = capacity
+        self._recorder, self._estimates = recorder, Estimates()
+        self._schedules: list[Schedule] = []  # the oldest first
+        self._plans = self._steps_to_wait = 0
+        if recorder.census.has_compiled:
+            _logger.warning(
+                "Under a capacity, what torch.compile wraps runs eagerly: its fused kernels can be "
+                "neither counted nor replayed. To keep it compiled, give no capacity, and set "
+                "torch._functorch.config.activation_memory_budget."
+            )
+            # PyTorch would warn of the recorder's hooks, which the user can do nothing about.
+            warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global")
+
+    @contextmanager
+    def step(self, inputs: Any) -> Iterator[None]:
+        """Run one step on this thread, and afterwards plan if there is cause."""
+        recorder, tightest_first = self._recorder, sorted(self._schedules, key=lambda s: s.size)
+        holder = Holder(recorder.ledger, self._limit, tightest_first, recorder.unseen)
+        tape = Tape(recorder.ledger, holder, self._estimates)
+        with (
+            torch.compiler.set_stance("force_eager"),
+            torch.autograd.set_multithreading_enabled(False),  # A GPU's backward pass stays here.
+            recorder.step(inputs, tape),
+            tape.running(),
+        ):
+            yield
+        self._review(holder, recorder.ledger.record)
+
+    def _review(self, holder: Holder, record: StepRecord) -> None:
+        (time, peak), work, did_fit = record.peak(), holder.work, self.stats.fits is not False
+        most = max(peak, self.stats.peak_bytes)
+        self.stats = CapacityStats(
+            fits=most <= self._capacity,
+            peak_bytes=most,
+            extra_work=work.replayed / work.total if work.total else 0,
+        )
+        if holder.evictions or peak >= self._peak_to_beat:
+            self.fullest = record, self.stats.extra_work
+            self._peak_to_beat = 0 if holder.evictions else peak
+        is_over, self._limit = peak > self._limit, holder.limit
+        self._steps_to_wait -= 1
+        schedule = None
+        if self._steps_to_wait <= 0 and (is_over or _is_ill_served(holder)):
+            schedule = self._plan(holder, record.repeated())
+        if peak <= self._capacity:
+            return
+        # With the capacity lost anyway, do not thrash to get below what a schedule reaches.
+        if schedule and schedule.peak > self._capacity:
+            self._limit, time = max(self._limit, schedule.peak), schedule.peak_time
+        if did_fit:
+            _logger.warning("%s", self._explain_miss(record.repeated(), time, peak))
+
+    def _plan(self, holder: Holder, record: StepRecord) -> Schedule | None:
+        """Plan for a step, and for the like ones before it. Training goes on whatever fails."""
+        problem = holder.history.problem(record)
+        older = next((each for each in self._schedules if each.problem.is_like(problem)), None)
+        if older and not problem.asks_more_than(older.problem):
+            return older
+        self._plans += 1
+        self._steps_to_wait = 1 << max(0, self._plans - _PROMPT_PLANS)
+        try:
+            schedule = plan_schedule(
+                problem.widened(older.problem) if older else problem, self._limit
+            )
+        except (OnertBackendError, OSError) as error:
+            cause = str(error)  # A log that kept the error would keep the step's tensors.
+            _logger.warning("Recomputing could not be planned, so steps take longer: %s", cause)
+            return None
+        others = [each for each in self._schedules if each is not older]
+        self._schedules = [*others, schedule][-_MAX_SCHEDULES:]
+        return schedule
+
+    def _explain_miss(self, record: StepRecord, time: int, peak: int) -> str:
+        opening = f"The step does not fit its capacity of {format_bytes(self._capacity)}."
+        if self._limit <= self._capacity:
+            return (
+                f"{opening} It took {format_bytes(peak)}, since it came late to tensors that had "
+                "been there all along. Later steps allow for them."
+            )
+        totals = record.totals(time)
+        others = sum(size for kind, size in totals.items() if kind is not Kind.ACTIVATIONS)
+        least = max(self._limit, others)
+        totals[Kind.ACTIVATIONS] = least - others
+        parts = ", ".join(f"{kind} {format_bytes(size)}" for kind, size in totals.items() if size)
+        largest = max(record.live_at(time), key=lambda block: block.size, default=None)
+        return (
+            f"{opening} The least that was found for it is {format_bytes(least)}, and it goes on "
+            f"at that: {parts}. {f'The largest tensor is {largest.name}. ' if largest else ''}"
+            "A smaller batch with accumulated gradients would take less."
+        )
+
+
+def _is_ill_served(holder: Holder) -> bool:
+    """Whether a step had to evict, or recomputed for the sake of a much larger one."""
+    if holder.evictions or not holder.work.replayed:
+        return bool(holder.evictions)
+    return holder.schedule is None or sum(holder.history.sizes) < _LOOSE_FIT * holder.schedule.size

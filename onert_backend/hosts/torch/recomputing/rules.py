@@ -1,0 +1,152 @@
+"""What each operator writes, and whether running it again gives the same bits."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+
+from onert_backend.hosts.torch.recorder import Call, tensors_in
+
+# Their results are uninitialised memory.
+_BLANK = {
+    "empty",
+    "empty_like",
+    "empty_strided",
+    "empty_permuted",
+    "new_empty",
+    "new_empty_strided",
+}
+
+# Threads race in these, on the CPU or on a GPU, or they return a library's own state.
+_UNREPEATABLE = {
+    *("index_put", "_index_put_impl", "_unsafe_index_put", "put", "index_copy", "index_add"),
+    *("index_reduce", "scatter", "scatter_add", "scatter_reduce", "bincount", "histc", "cumsum"),
+    *("max_unpool2d", "max_unpool3d", "median", "kthvalue", "_cudnn_rnn", "miopen_rnn"),
+    *("mkldnn_rnn_layer", "_cudnn_ctc_loss", "_ctc_loss", "_embedding_bag"),
+}
+
+# They write every element of their first argument, and read none.
+_FILLS = {"bernoulli_", "normal_", "uniform_", "exponential_", "fill_", "zero_", "copy_"}
+
+# In training they update these arguments, though their schemas do not say so.
+_BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
+_RUNNING_STATISTICS, _IS_TRAINING = slice(3, 5), 5
+_UNDECLARED_WRITES = {
+    "batch_norm_update_stats": (1, 2),
+    "batch_norm_gather_stats": (3, 4),
+    "batch_norm_gather_stats_with_counts": (3, 4),
+}
+
+
+class Rule(NamedTuple):
+    """What is known of an operator.
+
+    Attributes:
+        written: The position and the name of each argument that it writes.
+        is_replayable: Whether it is repeatable, and writes nothing but perhaps its first argument.
+        is_foreign: Whether it is not PyTorch's own, so that its schema may hide a write.
+        allocates: Whether any result is a new tensor.
+        is_elementwise: Whether the shapes of its tensors alone decide those of its results.
+    """
+
+    written: tuple[tuple[int, str], ...]
+    is_replayable: bool
+    is_foreign: bool
+    is_random: bool
+    is_fill: bool
+    is_batch_norm: bool
+    allocates: bool
+    is_elementwise: bool
+
+
+@cache
+def rule_for(function: Any) -> Rule:
+    """Return an operator's rule. Only PyTorch's own are trusted to have no side effect."""
+    name, schema, tags = function.overloadpacket.__name__, function._schema, function.tags
+    undeclared = _UNDECLARED_WRITES.get(name, ())
+    written = tuple(
+        (position, argument.name)
+        for position, argument in enumerate(schema.arguments)
+        if argument.is_write or position in undeclared or function.namespace == "c10d"
+    )
+    is_repeatable = not (
+        name in _BLANK
+        or name.removesuffix("_") in _UNREPEATABLE
+        or torch.Tag.nondeterministic_bitwise in tags
+        or torch.Tag.inplace_view in tags
+    )
+    is_in_place = written == ((0, "self"),) and len(schema.returns) == 1
+    return Rule(
+        written=written,
+        is_replayable=function.namespace == "aten"
+        and is_repeatable
+        and (is_in_place or not written),
+        is_foreign=function.namespace not in ("aten", "prim"),
+        is_random=torch.Tag.nondeterministic_seeded in tags,
+        is_fill=name in _FILLS,
+        is_batch_norm=name in _BATCH_NORMS,
+        allocates=any(each.alias_info is None for each in schema.returns),
+        is_elementwise=torch.Tag.pointwise in tags or name.startswith("_foreach_"),
+    )
+
+
+def written_by(call: Call, rule: Rule) -> list[torch.Tensor]:
+    """Return the arguments that a call writes."""
+    arguments = call.arguments
+    if rule.is_batch_norm and arguments[_IS_TRAINING]:
+        return tensors_in(arguments[_RUNNING_STATISTICS])
+    return tensors_in(
+        arguments[position] if position < len(arguments) else call.options.get(name)
+        for position, name in rule.written
+    )
+
+
+def arguments_to_replay(call: Call, rule: Rule) -> list[Any]:
+    """Return a call's arguments, less the running statistics that a replay must leave alone."""
+    arguments = list(call.arguments)
+    if rule.is_batch_norm and arguments[_IS_TRAINING]:
+        arguments[_RUNNING_STATISTICS] = None, None
+    return arguments
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether a tensor is no more than a type, a shape and strides over a storage."""
+    return (
+        type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        and tensor.layout is torch.strided
+        and not (tensor.is_nested or tensor.is_quantized or tensor.is_meta)
+        and not (tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor())
+        and not tensor.is_inference()
+    )
+
+
+def is_droppable(tensor: torch.Tensor) -> bool:
+    """Whether a saved tensor may be replaced by another with the same bits."""
+    return is_plain(tensor) and not isinstance(tensor, torch.nn.Parameter)
+
+
+def fills_storage(tensor: torch.Tensor) -> bool:
+    """Whether a tensor's elements are all the bytes of its storage, each once."""
+    span = 1
+    for stride, extent in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if extent > 1 and stride != span:
+            return False
+        span *= extent
+    return span * tensor.element_size() == tensor.untyped_storage().nbytes()
+
+
+def device_of(call: Call) -> torch.device:
+    """Return where a call's results will be."""
+    device = call.options.get("device") or (call.tensors[0].device if call.tensors else "cpu")
+    return torch.device(device)
+
+
+def generator_of(call: Call) -> Any:
+    """Return the random generator that a call was given, if any."""
+    items = *call.arguments, *call.options.values()
+    return next((item for item in items if isinstance(item, torch.Generator)), None)
+
+
+def is_in_custom_function() -> bool:
+    """Whether a custom autograd function is running. Its kernels may write by address, unseen."""
+    return not torch._C._is_fwd_grad_enabled()

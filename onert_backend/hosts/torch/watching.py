@@ -1,0 +1,70 @@
+"""Which steps are watched, and which of them is the one to describe."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from onert_backend.errors import StateError
+from onert_backend.hosts.torch.describing import Description
+from onert_backend.hosts.torch.recomputing.governor import CapacityStats, Governor
+from onert_backend.hosts.torch.recorder import Recorder
+
+_FIRST_STEP = "This is the first step, with the optimizer's state counted from its start."
+_FULLEST_STEP = "This is the fullest of the steps since the last one that had no plan."
+
+
+class Watcher:
+    """Watches every step if there is a capacity, and otherwise only the first."""
+
+    def __init__(self, capacity: int | None) -> None:
+        self._capacity, self._recorder = capacity, Recorder()
+        self._governor = None if capacity is None else Governor(capacity, self._recorder)
+        self._first_peak = 0
+
+    @property
+    def stats(self) -> CapacityStats:
+        """How the watched steps have gone."""
+        return (
+            self._governor.stats if self._governor else CapacityStats(peak_bytes=self._first_peak)
+        )
+
+    @contextmanager
+    def step(self, inputs: Any) -> Iterator[None]:
+        """Run one step on this thread."""
+        recorder = self._recorder
+        if self._governor:
+            with self._governor.step(inputs):
+                yield
+        elif recorder.record is None and not recorder.census.has_compiled:
+            with recorder.step(inputs):
+                yield
+            self._first_peak = recorder.ledger.record.repeated().peak()[1]
+        else:
+            yield
+
+    def describe(self, name: str) -> Description:
+        """Return a step that has run.
+
+        Raises:
+            StateError: If none has been watched.
+        """
+        if self._governor and self._governor.fullest:
+            (record, extra_work), note = self._governor.fullest, _FULLEST_STEP
+        elif self._recorder.record:
+            self._recorder.count_new_state()
+            record, extra_work, note = self._recorder.record.repeated(), 0, _FIRST_STEP
+        elif self._recorder.census.has_compiled and not self._governor:
+            raise StateError(
+                "The step was not watched, since that would change what torch.compile makes of it. "
+                "For its tensors' names, run it once without torch.compile, or with a capacity."
+            )
+        else:
+            raise StateError("No step has run to its end yet.")
+        return Description(
+            record=record,
+            name=name,
+            capacity=self._capacity,
+            optimizer=self._recorder.optimizer_names,
+            extra_work=extra_work,
+            notes=(note,),
+        )

@@ -1,0 +1,179 @@
+"""That a capacity holds, by PyTorch's own profiler, and what is said when it cannot."""
+
+import re
+from functools import partial
+
+import pytest
+import torch
+import transformers as hf
+
+import onert_backend as ob
+from examples.train_within import profiled
+from onert_backend.hosts.torch import planned, wrapper
+from onert_backend.hosts.torch.recomputing import schedule
+from tests.hosts.torch.training import (
+    ACTIVATION,
+    ROWS,
+    WIDTH,
+    Training,
+    bits,
+    mean_square,
+    stack,
+)
+from tests.hub import download
+from tests.support import run_python
+
+heap = pytest.mark.usefixtures("on_the_heap")
+
+CAPACITY = 10 * ACTIVATION
+SCALARS = 256  # bytes: PyTorch wraps a Python number in a tensor inside an operator
+SCRATCH = 1 << 20  # bytes: attention also makes a mask inside an operator
+
+
+def measured(batches, capacity, **options):
+    """Return a training and its peak, with the model and the batches made under the profiler."""
+    return profiled(lambda: Training(capacity=capacity, **options).train(batches))
+
+
+@heap
+@pytest.mark.parametrize(
+    "batches",
+    [[ROWS], [ROWS] * 4, [ROWS, 300, 500, 100, ROWS], [100, 300, 400, ROWS, ROWS]],
+    ids=["first step", "fixed", "varying", "growing"],
+)
+def test_capacity_holds_on_every_step(batches, caplog):
+    ours, peak = measured(batches, CAPACITY)
+    our_bits = ours.bits()
+    plain, plain_peak = measured(batches, None)
+    assert our_bits == plain.bits()
+    assert peak - SCALARS <= CAPACITY < 0.6 * plain_peak
+    assert ours.step.stats.fits
+    assert ours.step.stats.peak_bytes == pytest.approx(peak, rel=0.02)
+    assert not caplog.text
+
+
+@heap
+def test_capacity_holds_when_the_operators_change():
+    depths = iter([8, 8, 5, 7, 8])
+    ours, peak = measured(
+        [ROWS] * 5, CAPACITY, passes=lambda model, x: mean_square(model[: next(depths)], x)
+    )
+    assert peak - SCALARS <= CAPACITY
+    assert ours.step.stats.fits
+
+
+@heap
+def test_capacity_counts_the_state_of_an_optimizer_that_runs_between_steps():
+    def train():
+        model = stack()
+        optimizer = torch.optim.AdamW(model.parameters())
+        step = planned(partial(mean_square, model), capacity=CAPACITY)
+        for _ in range(3):
+            step(torch.randn(ROWS, WIDTH))
+            optimizer.step()
+        return step.stats
+
+    stats, peak = profiled(train)
+    assert peak - SCALARS <= CAPACITY
+    assert stats.peak_bytes == pytest.approx(peak, rel=0.02)
+
+
+@heap
+def test_step_with_room_recomputes_nothing():
+    stats = Training(capacity="1GiB").train().step.stats
+    assert (stats.fits, stats.extra_work) == (True, 0)
+
+
+@heap
+def test_capacity_out_of_reach_warns_once_and_goes_on_at_the_least(caplog):
+    ours = Training(capacity=ACTIVATION).train([ROWS])
+    _, allocated = profiled(ours.train)
+    assert ours.bits() == Training().train([ROWS] * 4).bits()
+    assert ours.step.stats.fits is False
+
+    (warning,) = caplog.messages
+    least = int(re.search(r"The least .*? ([\d,]+) bytes", warning)[1].replace(",", ""))
+    assert allocated <= least <= 0.6 * measured([ROWS] * 2, None)[1]
+    assert all(kind in warning for kind in ("weights", "optimizer state", "activations"))
+    assert Training(capacity=least).train().step.stats.fits
+
+
+@heap
+def test_failure_of_the_planner_leaves_the_capacity_in_force(monkeypatch, caplog):
+    def fail(*arguments):
+        raise ob.PlanError("It was killed.")
+
+    monkeypatch.setattr(schedule, "call_in_child", fail)
+    assert measured([ROWS] * 3, CAPACITY)[1] - SCALARS <= CAPACITY
+    assert "It was killed." in caplog.text
+
+
+def test_capacity_needs_no_compiler(monkeypatch, caplog):
+    def refuse(*arguments, **options):
+        raise ob.BackendUnavailableError("There is no compiler.")
+
+    monkeypatch.setattr(wrapper, "StepArena", refuse)
+    assert Training(capacity="1GiB").train().step.stats.fits
+    assert "There is no compiler." in caplog.text
+
+
+@pytest.mark.parametrize("capacity", ["lots", "", "2 GiBs", -1, 0.5, 2e9, True, [1], 2**64])
+def test_capacity_that_is_not_a_size_is_refused(capacity):
+    with pytest.raises(ob.InvalidInputError, match=r"capacity|is not a size"):
+        planned(print, capacity=capacity)
+
+
+@heap
+def test_decorator_takes_a_capacity():
+    model = stack()
+
+    @planned(capacity="320KiB")
+    def step(inputs):
+        return mean_square(model, inputs)
+
+    step(torch.randn(ROWS, WIDTH))
+    assert 0 < step.stats.peak_bytes <= 320 * 1024
+
+
+def test_steps_settle_in_the_arena_and_numba_stays_out_of_the_process():
+    code = """
+import sys
+from tests.hosts.torch.training import Training
+stats = Training(capacity=int(sys.argv[1])).train([512] * 6).step.stats
+print(stats.fits, 0 < stats.arena_bytes <= int(sys.argv[1]), "numba" in sys.modules)
+"""
+    assert run_python(code, CAPACITY).splitlines()[-1] == "True True False"
+
+
+@heap
+def test_distilgpt2_fine_tunes_under_a_capacity_that_plain_pytorch_exceeds():
+    name = "distilbert/distilgpt2"
+    download(name, "config.json")  # It skips the test if the hub is out of reach.
+    text = "The arena holds every tensor of the step, and gives its pages back when it is idle. "
+    tokens = hf.AutoTokenizer.from_pretrained(name)(text * 8, return_tensors="pt").input_ids
+
+    def fine_tune(wrap):
+        model = hf.AutoModelForCausalLM.from_pretrained(name, use_cache=False).train()
+        tuned = [weight for key, weight in model.named_parameters() if "ln_" in key]
+        model.requires_grad_(False)
+        optimizer = torch.optim.Adam([weight.requires_grad_() for weight in tuned], lr=0.01)
+        held = sum(weight.nbytes for weight in model.parameters())
+
+        def step():
+            optimizer.zero_grad()
+            loss = model(tokens, labels=tokens).loss
+            loss.backward()
+            optimizer.step()
+            return loss.item()
+
+        torch.manual_seed(0)
+        step = wrap(step)
+        losses, allocated = profiled(lambda: [step(), step()])
+        return losses, bits(*tuned), held + allocated
+
+    capacity = 420 << 20
+    *ours, peak = fine_tune(partial(planned, capacity=capacity))
+    *plain, plain_peak = fine_tune(lambda step: step)
+    assert ours == plain
+    assert ours[0][1] != ours[0][0]
+    assert peak - SCRATCH <= capacity < 0.9 * plain_peak

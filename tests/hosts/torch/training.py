@@ -1,0 +1,62 @@
+"""Small training runs, to compare under a capacity and in plain PyTorch."""
+
+import torch
+from torch import nn
+
+from onert_backend.hosts.torch import planned
+
+WIDTH, ROWS = 16, 512
+ACTIVATION = 4 * WIDTH * ROWS  # bytes
+
+
+class Layer(nn.Module):
+    """A linear layer, and then a function of it and its output."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.linear, self.norm = nn.Linear(WIDTH, WIDTH), nn.BatchNorm1d(WIDTH)
+        self.function = function
+
+    def forward(self, inputs):
+        return self.function(self, self.linear(inputs))
+
+
+def stack(function=lambda layer, x: x.sin().tanh(), depth=8):
+    return nn.Sequential(*(Layer(function) for _ in range(depth)))
+
+
+def mean_square(model, inputs):
+    loss = model(inputs).float().square().mean()
+    loss.backward()
+    return loss.detach()
+
+
+def bits(*tensors):
+    return [each.detach().flatten().view(torch.uint8).numpy().tobytes() for each in tensors]
+
+
+class Training:
+    """A model from a seed. `passes` runs it forward and backward, and returns a tensor."""
+
+    def __init__(self, build=stack, passes=mean_square, capacity=None):
+        torch.manual_seed(0)
+        self.model, self.passes, self.results = build(), passes, []
+        self.optimizer = torch.optim.AdamW(self.model.parameters())
+        self.step = self.run if capacity is None else planned(self.run, capacity=capacity)
+
+    def run(self, inputs):
+        self.optimizer.zero_grad()
+        result = self.passes(self.model, inputs)
+        self.optimizer.step()
+        return result
+
+    def train(self, batches=(ROWS,) * 3):
+        for batch in batches:
+            inputs = torch.randn(batch, WIDTH) if isinstance(batch, int) else batch
+            self.results.append(self.step(inputs))
+        return self
+
+    def bits(self):
+        gradients = [each.grad for each in self.model.parameters() if each.grad is not None]
+        state = self.model.state_dict().values()
+        return bits(*self.results, *gradients, *state, torch.get_rng_state())
