@@ -44,9 +44,9 @@ def plan(
         planner: "auto", "greedy", one of onert's "bump", "first_fit" and "wic", a plugin's name,
             or a function from a Problem and a Budget to offsets.
         capacity: Stop at the first plan of at most this many bytes.
-        time_limit: The seconds that a search may take. Without it the search counts steps, and
+        time_limit: The seconds that planning may take. Without it the search counts steps, and
             gives the same plan on every machine.
-        progress: Called often during a search. Return True to stop with the best plan so far.
+        progress: Called often during long work. Return True to stop with the best plan so far.
 
     Raises:
         CapacityError: If no plan within `capacity` was found.

@@ -33,8 +33,8 @@ class Budget:
 
     Attributes:
         capacity: Any plan of at most this many bytes will do. None asks for the smallest.
-        time_limit: The seconds that a search may take. None leaves it to the planner.
-        progress: Called often during a search. If it returns True, the search stops.
+        time_limit: The seconds that planning may take. None leaves it to the planner.
+        progress: Called often during long work. If it returns True, planning stops.
     """
 
     capacity: int | None = None

@@ -53,6 +53,10 @@ class Buffers(NamedTuple):
         np.subtract.at(change, self.end, weight)
         return np.cumsum(change[:-1])
 
+    def has_pins(self) -> bool:
+        """Return whether any buffer is pinned."""
+        return bool((self.pin != FREE).any())
+
     def parts(self) -> Int64Array:
         """Number the independent parts, which share no section, and return each buffer's."""
         born = np.bincount(self.start, minlength=self.sections)
@@ -63,6 +67,10 @@ class Buffers(NamedTuple):
     def height(self, offsets: Int64Array) -> int:
         """Return the size of the arena that these offsets need."""
         return int((offsets + self.size).max(initial=0))
+
+    def stacked_height(self) -> int:
+        """Return a size that is enough with no reuse at all."""
+        return int(self.pin.max(initial=0) + (self.size + self.alignment - 1).sum())
 
     def peak(self) -> int:
         """Return the most bytes that are live at one time."""

@@ -9,21 +9,34 @@ from onert_backend.planning.plan import Bounds, Plan, bounded_plan
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.sections import timeline_of
 from onert_backend.planning.verify import describe_collision, find_collision
+from onert_backend.planning.watch import Watch
 
 # The keys of `planners.PLANNERS`, for those who must know them without loading Numba.
 BUILT_IN_PLANNERS = ("auto", "greedy", "bump", "first_fit", "wic")
 
 
-def solve(problem: Problem, budget: Budget, name: str, outside: Planner | None = None) -> Plan:
-    """Return a verified plan from the built-in planner `name`, or from an `outside` one."""
+def solve(
+    problem: Problem,
+    budget: Budget,
+    name: str,
+    outside: Planner | None = None,
+    *,
+    watch: Watch | None = None,
+) -> Plan:
+    """Return a verified plan from the built-in planner `name`, or from an `outside` one.
+
+    Several plans that make up one job share a `watch`.
+    """
+    watch = watch or Watch(budget)
     _check_pins(problem)
     timeline = timeline_of(problem)
     if outside is None:
         from onert_backend.planning.planners import PLANNERS
 
-        packing = PLANNERS[name](timeline, budget)
-        offsets, floor = timeline.expand(packing.offsets), packing.floor
-        plan = bounded_plan(problem, offsets, name, Bounds(timeline.buffers.peak(), floor))
+        watch.size, watch.floor = timeline.buffers.stacked_height(), timeline.floor()
+        offsets, floor, stand_in = PLANNERS[name](timeline, budget.capacity, watch)
+        bounds = Bounds(timeline.buffers.peak(), floor)
+        plan = bounded_plan(problem, timeline.expand(offsets), stand_in or name, bounds)
     else:
         plan, floor = Plan(problem, outside(problem, budget), planner=name), timeline.floor()
     if budget.capacity is not None and plan.size > budget.capacity:

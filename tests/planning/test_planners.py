@@ -4,6 +4,7 @@ from hypothesis import given, settings
 
 import onert_backend as ob
 from tests import support
+from tests.planning import families
 from tests.support import problem_of, problems, random_problem
 
 PLANNERS = ("auto", "greedy", "bump", "first_fit", "wic")
@@ -15,6 +16,11 @@ def claim_order(problem):
 
 def wic_order(problem):
     return sorted(claim_order(problem), key=lambda i: -problem.size[i])
+
+
+def assert_no_larger_than_onerts(problem):
+    onerts = [ob.plan(problem, planner=planner).size for planner in ("wic", "first_fit")]
+    assert ob.plan(problem, planner="greedy").size <= min(onerts)
 
 
 @pytest.mark.parametrize("planner", PLANNERS)
@@ -42,14 +48,28 @@ def test_wic_matches_its_plain_definition_on_a_deep_tree(longest):
     assert ob.plan(problem, planner="wic").offsets.tolist() == expected
 
 
+@pytest.mark.parametrize(("planner", "order"), [("first_fit", claim_order), ("wic", wic_order)])
+@pytest.mark.parametrize("lifetimes", ["nested", "stair"])
+def test_onerts_planners_match_their_definitions_among_many_narrow_gaps(planner, order, lifetimes):
+    problem = families.aligned(lifetimes, 700)
+    expected = support.first_fit(problem, order(problem))
+    assert ob.plan(problem, planner=planner).offsets.tolist() == expected
+
+
 def test_bump_stacks_in_claim_order():
     problem = problem_of((5, 6, 10), (0, 1, 3), (5, 9, 1), alignment=4)
     assert ob.plan(problem, planner="bump").offsets.tolist() == [4, 0, 16]
 
 
 @given(problems())
-def test_greedy_is_never_larger_than_wic(problem):
-    assert ob.plan(problem, planner="greedy").size <= ob.plan(problem, planner="wic").size
+def test_greedy_is_never_larger_than_wic_or_first_fit(problem):
+    assert_no_larger_than_onerts(problem)
+
+
+@pytest.mark.parametrize("constraint", families.CONSTRAINTS)
+@pytest.mark.parametrize("lifetimes", ["nested", "random", "stair"])
+def test_greedy_stays_no_larger_than_wic_or_first_fit_as_problems_grow(lifetimes, constraint):
+    assert_no_larger_than_onerts(families.CONSTRAINTS[constraint](lifetimes, 8_000))
 
 
 @pytest.mark.parametrize("longest", [4, 30, 200])

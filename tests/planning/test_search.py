@@ -30,7 +30,7 @@ def hard_problem():
 @pytest.mark.parametrize("start", ["greedy", "no reuse"])
 def test_auto_equals_brute_force_and_proves_it(monkeypatch, start):
     if start == "no reuse":  # Greedy is so often right that the search would find little to do.
-        stack = lambda timeline, _: bump(timeline.buffers, np.arange(len(timeline.positions)))  # noqa: E731
+        stack = lambda timeline, *_: bump(timeline.buffers, np.arange(len(timeline.positions)))  # noqa: E731
         monkeypatch.setattr(planners, "pack_greedily", stack)
     for seed in range(2000):
         problem = small_problem(seed)

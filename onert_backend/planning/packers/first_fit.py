@@ -9,6 +9,7 @@ walks gaps and not buffers. A lifetime is tiled by O(log n) nodes, and each node
 A buffer meets the `_SOMETIME` sets of its tiles and the `_THROUGHOUT` sets of the nodes above.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,14 @@ from onert_backend.planning.sections import FREE, Buffers
 _THROUGHOUT, _SOMETIME = 0, 1
 
 # The kernel returns to Python after this much work, so that Ctrl-C is heard.
-_SLICE = 50_000_000
+_SLICE = 20_000_000
+STEPS_PER_BUFFER = 400  # that each takes, however few gaps it passes
 _STEPS_PER_INSERT = 4
+_RANGES_PER_STEP = 4  # Going along one set is this much quicker than going from set to set.
+
+# Alignment leaves many gaps that are too narrow to use, so a lookup passes them a page at a time.
+_PAGE = 64
+_UNKNOWN = 0
 
 
 class RangeSets(NamedTuple):
@@ -32,6 +39,7 @@ class RangeSets(NamedTuple):
     room: Int64Array  # ranges that its block can hold
     low: Int64Array  # the pool: where each range begins
     high: Int64Array  # and where it ends
+    widest: Int64Array  # for each page of the pool, the widest gap under a range, or _UNKNOWN
     height: int  # the levels of the tree that lifetimes reach
     leaves: int
 
@@ -68,33 +76,47 @@ def first_fit(
     max_work: int = INT64_MAX,
     max_size: int = INT64_MAX,
     ceiling: int = INT64_MAX,
+    spend: Callable[[int], bool] = lambda work: True,
 ) -> Int64Array | None:
-    """Return offsets, or None as soon as it takes more than `max_work` steps or `max_size` bytes.
+    """Return offsets, or None once it is on course for over `max_work` steps or `max_size` bytes.
 
     Pinned buffers go first, wherever they are in `order`. A buffer that would end above `ceiling`
-    is left out, and its offset is FREE.
+    is left out, and its offset is FREE. `spend` takes the work just done, and may return False to
+    give up.
     """
+    if STEPS_PER_BUFFER * len(order) > max_work:
+        return None
     pinned = buffers.pin[order] != FREE
     order = np.concatenate((order[pinned], order[~pinned]))
     leaves = 1 << (buffers.sections - 1).bit_length()
     height = int((buffers.end - buffers.start).max(initial=1)).bit_length()
     first, length, room = np.zeros((3, 4 * leaves), np.int64)
     low, high = np.empty((2, 8 * len(order)), np.int64)
-    sets = RangeSets(first, length, room, low, high, height, leaves)
+    sets = RangeSets(first, length, room, low, high, _unknown_gaps(len(low)), height, leaves)
     walk = Walk(*np.empty((3, 6 * height), np.int64))
     offsets = np.empty(len(order), np.int64)
 
     tally = Tally(placed=0, pool_used=0, work=0, peak=0)
-    while tally.work <= max_work and tally.peak <= max_size:
+    while True:
+        limits = Limits(min(max_work, tally.work + _SLICE), max_size, ceiling)
+        before, tally = tally, Tally(*_place(buffers, order, sets, walk, offsets, tally, limits))
+        may_go_on = spend(tally.work - before.work)
+        if tally.peak > max_size:
+            return None
         if tally.placed == len(order):
             return offsets
-        limits = Limits(min(max_work, tally.work + _SLICE), max_size, ceiling)
-        tally = Tally(*_place(buffers, order, sets, walk, offsets, tally, limits))
-        within_limits = tally.work <= limits.work and tally.peak <= limits.size
-        pool_is_full = within_limits and tally.placed < len(order)
+        # Later buffers have more gaps to pass, so the pace so far is a hopeful one.
+        is_too_slow = tally.work * len(order) > max_work * max(tally.placed, 1)
+        if is_too_slow or not may_go_on:
+            return None
+        pool_is_full = tally.work <= limits.work
         if pool_is_full:
-            sets = sets._replace(low=_doubled(sets.low), high=_doubled(sets.high))
-    return None
+            low, high = _doubled(sets.low), _doubled(sets.high)
+            sets = sets._replace(low=low, high=high, widest=_unknown_gaps(len(low)))
+
+
+def _unknown_gaps(ranges: int) -> Int64Array:
+    return np.full(ranges // _PAGE + 1, _UNKNOWN, np.int64)
 
 
 def _doubled(pool: Int64Array) -> Int64Array:
@@ -122,6 +144,7 @@ def _place(
         offset, steps = buffers.pin[buffer], 0
         if offset == FREE:
             offset, steps = _lowest_gap(sets, walk, met, size, buffers.alignment[buffer])
+        steps += STEPS_PER_BUFFER
         if offset + size > limits.ceiling:
             offsets[buffer] = FREE
             placed, work = placed + 1, work + steps
@@ -185,13 +208,16 @@ def _lowest_gap(
     """Return the lowest offset that is free in all the sets, and the steps taken to find it."""
     active = _rewind(sets, walk, met)
     # Go round the sets, each pushing the offset past its ranges, until all in a row accept it.
-    offset = steps = k = agreed = 0
+    offset = visits = passed = k = agreed = 0
     while agreed < active:
         cursor, before = walk.cursor[k], offset
         while cursor < walk.stop[k] and sets.low[cursor] < offset + size:
             offset = max(offset, sets.high[cursor])
-            cursor += 1
-        steps += 1 + cursor - walk.cursor[k]
+            cursor, passed = cursor + 1, passed + 1
+            while cursor % _PAGE == 0 and _is_too_narrow(sets, cursor, walk.stop[k], size):
+                cursor, passed = cursor + _PAGE, passed + 2
+                offset = max(offset, sets.high[cursor - 1])
+        visits += 1
         walk.cursor[k] = cursor
         if offset == before:
             agreed += 1
@@ -200,7 +226,19 @@ def _lowest_gap(
             if alignment > 1:
                 offset += -offset % alignment
         k = k + 1 if k + 1 < active else 0
-    return offset, steps
+    return offset, visits + passed // _RANGES_PER_STEP
+
+
+@step
+def _is_too_narrow(sets: RangeSets, first: int, stop: int, size: int) -> bool:
+    """Return whether a set has all of the page from `first`, with no gap of `size` bytes in it."""
+    if first + _PAGE > stop:
+        return False
+    page = first // _PAGE
+    if sets.widest[page] == _UNKNOWN:
+        for k in range(first, first + _PAGE):
+            sets.widest[page] = max(sets.widest[page], sets.low[k] - sets.high[k - 1])
+    return bool(sets.widest[page] < size)
 
 
 @step
@@ -258,9 +296,12 @@ def _insert(sets: RangeSets, which: int, low: int, high: int) -> int:
         for k in range(after, stop):
             _move(sets, k, k + shift)
     sets.low[at], sets.high[at] = low, high
-    sets.length[which] += shift
     moved = int(stop - after) if shift else 0
-    return _STEPS_PER_INSERT + moved
+    if sets.length[which] >= _PAGE:
+        for page in range(at // _PAGE, (after + moved) // _PAGE + 1):
+            sets.widest[page] = _UNKNOWN
+    sets.length[which] += shift
+    return _STEPS_PER_INSERT + moved // _RANGES_PER_STEP
 
 
 @step

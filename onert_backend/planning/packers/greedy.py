@@ -1,15 +1,18 @@
 """Our best without search: a portfolio of one-pass packings that stops when one is good enough."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from onert_backend._values import Int64Array
 from onert_backend.planning.packers import rankings, regions
 from onert_backend.planning.packers.bump import bump
-from onert_backend.planning.packers.first_fit import first_fit
+from onert_backend.planning.packers.first_fit import STEPS_PER_BUFFER, first_fit
 from onert_backend.planning.packers.rankings import best_first
 from onert_backend.planning.packers.regions import Region
-from onert_backend.planning.packers.skyline import SkylinePacker
-from onert_backend.planning.sections import FREE, Timeline
+from onert_backend.planning.packers.skyline import WORK_PER_BUFFER, SkylinePacker
+from onert_backend.planning.sections import Buffers, Timeline
+from onert_backend.planning.watch import Watch
 
 _REPAIR_RANKINGS = (
     rankings.by_pressure,
@@ -25,20 +28,21 @@ _NEARLY_ALL = 0.9  # After a cone of this share of a region, the next would be m
 
 # First fit can be slow, so each order gets a limit on work, and large inputs get fewer orders.
 _FIRST_FIT_RANKINGS = (
-    rankings.by_size,
     rankings.by_size_and_conflicts,
     rankings.by_area,
     rankings.by_conflicts,
     rankings.by_lifetime,
     rankings.by_birth,
 )
-_MIN_FIRST_FIT_RANKINGS = 2
 _FIRST_FIT_PLACEMENTS = 40_000
 _FIRST_FIT_MAX_BUFFERS = 300_000
-_FIRST_FIT_WORK_PER_BUFFER = 2_000
+_FIRST_FIT_WORK_PER_BUFFER = 2_000 + STEPS_PER_BUFFER
+
+# The orders of `wic` and `first_fit` are tried at any size, unless they would take several seconds.
+_ONERT_WORK = 1_200_000_000
 
 
-def pack_greedily(timeline: Timeline, target: int) -> Int64Array:
+def pack_greedily(timeline: Timeline, target: int, watch: Watch) -> Int64Array:
     """Return the lowest offsets found, stopping at the first that need at most `target` bytes."""
     buffers = timeline.buffers
     if buffers.sections == 1:
@@ -48,69 +52,88 @@ def pack_greedily(timeline: Timeline, target: int) -> Int64Array:
         if buffers.height(stacked) <= target:
             return stacked
 
-    offsets = buffers.pin.copy()
+    best = _pack_above_pins(timeline, target, watch)
+    if buffers.has_pins():  # The room under them is still empty.
+        _repair(regions.whole(timeline), best, target, _REPAIR_MARGINS, watch)
+    return _try_first_fit(timeline, best, target, watch)
+
+
+def _pack_above_pins(timeline: Timeline, target: int, watch: Watch) -> Int64Array:
+    """Make the one pass that is never stopped, since there is no plan before it, and repair it."""
+    offsets = timeline.buffers.pin.copy()
     free = regions.unpinned(timeline)
     if not len(free.members):
         return offsets
     order = best_first(rankings.by_area(free.buffers, free.lifetimes))
-    packed = SkylinePacker(free.buffers, free.ground).pack(order)
-    _repair(free, packed, target, _REPAIR_MARGINS)
+    offsets[free.members] = packed = SkylinePacker(free.buffers, free.ground).pack(order)
+    watch.size = timeline.buffers.height(offsets)
+    _repair(free, packed, target, _REPAIR_MARGINS, watch)
     offsets[free.members] = packed
-    return _try_first_fit(timeline, offsets, target)
+    return offsets
 
 
-def _repair(region: Region, offsets: Int64Array, target: int, margins: tuple[int, ...]) -> None:
+def _repair(
+    region: Region, offsets: Int64Array, target: int, margins: tuple[int, ...], watch: Watch
+) -> None:
     """Pack the places that are too high again, in ever narrower cones."""
-    if not margins or region.buffers.height(offsets) <= target:
+    is_done = not margins or region.buffers.height(offsets) <= target
+    if is_done or not watch.spend(WORK_PER_BUFFER * len(offsets)):
         return
     cone = regions.cone(region, offsets, target, margins[0])
-    packed = _repack(cone, offsets[cone.members], target)
+    packed = _repack(cone, offsets[cone.members], target, watch)
     if len(cone.members) < _NEARLY_ALL * len(offsets):
-        _repair(cone, packed, target, margins[1:])
+        _repair(cone, packed, target, margins[1:], watch)
     offsets[cone.members] = packed
 
 
-def _repack(region: Region, best: Int64Array, target: int) -> Int64Array:
+def _repack(region: Region, best: Int64Array, target: int, watch: Watch) -> Int64Array:
     """Pack a region in other ways, and keep the lowest for each of its independent parts."""
     buffers = region.buffers
     packer, part = SkylinePacker(buffers, region.ground), buffers.parts()
-
-    def part_heights(candidate: Int64Array) -> Int64Array:
-        heights = np.zeros(part.max() + 1, np.int64)
-        np.maximum.at(heights, part, candidate + buffers.size)
-        return heights
-
     tries = max(_MIN_REPAIR_RANKINGS, _REPAIR_PLACEMENTS // len(best))
     for ranking in _REPAIR_RANKINGS[:tries]:
-        candidate = packer.pack(best_first(ranking(buffers, region.lifetimes)))
-        is_lower = part_heights(candidate) < part_heights(best)
-        best = np.where(is_lower[part], candidate, best)
+        candidate = packer.try_to_pack(best_first(ranking(buffers, region.lifetimes)), watch.spend)
+        if candidate is None:
+            break
+        best = regions.lower_of(buffers, part, best, candidate)
         if buffers.height(best) <= target:
             break
     return best
 
 
-def _try_first_fit(timeline: Timeline, offsets: Int64Array, target: int) -> Int64Array:
-    """Return the lowest of `offsets` and first fit's, which can also use the room under pins."""
-    buffers, count = timeline.buffers, len(offsets)
-    strategies: list[rankings.Ranking] = []
-    if (buffers.pin != FREE).any():
-        # Taken from the floor up, the buffers that were packed above a pin can drop under it.
-        strategies.append(lambda *_: -offsets)
-    if count <= _FIRST_FIT_MAX_BUFFERS:
-        tries = max(_MIN_FIRST_FIT_RANKINGS, _FIRST_FIT_PLACEMENTS // count)
-        strategies += _FIRST_FIT_RANKINGS[:tries]
-
-    best = offsets
-    for ranking in strategies:
-        if buffers.height(best) <= target:
+def _try_first_fit(timeline: Timeline, best: Int64Array, target: int, watch: Watch) -> Int64Array:
+    """Return the lowest of `best` and first fit's, which can fill the gaps that a skyline hides."""
+    buffers = timeline.buffers
+    for ranking, max_work in _first_fit_orders(buffers, best):
+        watch.size = buffers.height(best)
+        if watch.size <= target or watch.is_stopped:
             break
+        order = best_first(ranking(buffers, timeline.lifetimes))
         candidate = first_fit(
-            buffers,
-            best_first(ranking(buffers, timeline.lifetimes)),
-            max_work=_FIRST_FIT_WORK_PER_BUFFER * count,
-            max_size=buffers.height(best) - 1,
+            buffers, order, max_work=max_work, max_size=watch.size - 1, spend=watch.spend
         )
         if candidate is not None:
             best = candidate
     return best
+
+
+def _first_fit_orders(
+    buffers: Buffers, packed: Int64Array
+) -> Iterator[tuple[rankings.Ranking, int]]:
+    """Yield the rankings that first fit tries, each with its limit on work."""
+    count = len(packed)
+    usual_work = _FIRST_FIT_WORK_PER_BUFFER * count
+    is_large = count > _FIRST_FIT_MAX_BUFFERS
+    has_padding = (np.gcd.reduce(buffers.size) % buffers.alignment).any()
+    alignments_differ = (buffers.alignment != buffers.alignment[:1]).any()
+    if buffers.has_pins():
+        # Taken from the floor up, buffers can drop into the gaps beside pins.
+        yield (lambda *_: -packed), usual_work
+    yield rankings.by_size, _ONERT_WORK
+    if not is_large:
+        for ranking in _FIRST_FIT_RANKINGS[: max(1, _FIRST_FIT_PLACEMENTS // count - 1)]:
+            yield ranking, usual_work
+    if has_padding and alignments_differ and not is_large:
+        yield rankings.by_size_and_alignment, usual_work
+        yield (lambda *_: -packed), usual_work
+    yield rankings.by_claim, _ONERT_WORK

@@ -46,6 +46,16 @@ def by_birth(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
     return buffers.end - buffers.start * (buffers.sections + 1)
 
 
+def by_claim(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """All alike, which leaves them in the order of their claims."""
+    return np.zeros_like(buffers.size)
+
+
+def by_size_and_alignment(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    """The hardest to fit into a gap first, so that the others can fill their padding."""
+    return buffers.size + buffers.alignment
+
+
 def by_conflicts(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
     """The number of other buffers that live at the same time."""
     born_by = np.cumsum(np.bincount(buffers.start, minlength=buffers.sections))

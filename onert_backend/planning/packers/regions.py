@@ -70,6 +70,18 @@ def parts(region: Region, offsets: Int64Array) -> Iterator[tuple[int, Region]]:
         yield int(heights[k]), Region(members, part, region.lifetimes[members], ground)
 
 
+def lower_of(buffers: Buffers, part: Int64Array, old: Int64Array, new: Int64Array) -> Int64Array:
+    """Return the lower of two packings for each independent part, as `part` numbers them."""
+
+    def part_heights(offsets: Int64Array) -> Int64Array:
+        heights = np.zeros(part.max() + 1, np.int64)
+        np.maximum.at(heights, part, offsets + buffers.size)
+        return heights
+
+    is_lower = part_heights(new) < part_heights(old)
+    return np.where(is_lower[part], new, old)
+
+
 def cone(region: Region, offsets: Int64Array, height: int, margin: int) -> Region:
     """Return the cone of the buffers that reach above `height`, and of `margin` on each side."""
     buffers = region.buffers

@@ -4,8 +4,12 @@ The skyline is the height in use over each section. Take a valley, a level run w
 on both sides, and put there the best-ranked buffer whose lifetime lies inside it. If there is
 none, raise the valley to its lower neighbour. Valleys do not affect each other, so they are taken
 from left to right, which needs no priority queue and stays in the cache.
+
+Pins hang over the skyline. A buffer must fit under those that it meets, and a valley rises no
+further than the lowest pin over it. So the skyline comes level with each pin, and takes it in.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +17,17 @@ from numpy.typing import NDArray
 
 from onert_backend._values import INT64_MAX, Int64Array
 from onert_backend.jit import kernel, step
-from onert_backend.planning.sections import Buffers
+from onert_backend.planning.sections import FREE, Buffers
 
 _NONE = np.iinfo(np.int32).max
 _ROOT = 1  # The children of node k are 2k and 2k + 1.
+
+# Among pins the kernel returns to Python after this much work, in the units of `Watch`.
+_SLICE = 20_000_000
+_WORK_PER_NODE = 20
+WORK_PER_BUFFER = 300  # to rank it, and to place it with no pins about
+_MAX_WORK_PER_BUFFER = 10_000
+_NOT_BEGUN = -1
 
 
 class Skyline(NamedTuple):
@@ -38,6 +49,14 @@ class Waiting(NamedTuple):
     stack: Int64Array  # scratch for a walk of the tree
 
 
+class Pins(NamedTuple):
+    """The pins that the skyline has not reached, and what tells quickly who fits under them."""
+
+    waiting: Waiting  # ranked from the floor up
+    mirrored: Buffers  # with time reversed, which turns "meets a span" into "lies inside one"
+    least_size: Int64Array  # under each node of the unpinned buffers' tree
+
+
 class SkylinePacker:
     """Packs one set of buffers onto `ground`, a height for each section, as often as asked."""
 
@@ -51,8 +70,43 @@ class SkylinePacker:
         self._leaf[np.argsort(z_order)] = np.arange(self._leaves, self._leaves + count)
 
     def pack(self, by_rank: Int64Array) -> Int64Array:
-        """Return offsets, preferring the buffers that come first in `by_rank`."""
-        waiting = Waiting(
+        """Return offsets for buffers with no pins, preferring those first in `by_rank`."""
+        offsets = np.empty(len(by_rank), np.int64)
+        _pack(self._buffers, self._waiting(by_rank), self._skyline(), offsets)
+        return offsets
+
+    def try_to_pack(self, by_rank: Int64Array, spend: Callable[[int], bool]) -> Int64Array | None:
+        """Return offsets that keep any pins, or None if that takes too long.
+
+        Args:
+            spend: Takes some work, and returns whether to go on.
+        """
+        if not spend(WORK_PER_BUFFER * len(by_rank)):
+            return None
+        if self._buffers.has_pins():
+            return self._among_pins(by_rank, spend)
+        return self.pack(by_rank)
+
+    def _among_pins(self, by_rank: Int64Array, spend: Callable[[int], bool]) -> Int64Array | None:
+        buffers, offsets = self._buffers, self._buffers.pin.copy()
+        pinned, last = np.flatnonzero(offsets != FREE), buffers.sections
+        waiting, skyline = self._waiting(by_rank[offsets[by_rank] == FREE]), self._skyline()
+        pins = Pins(
+            waiting=self._waiting(pinned[np.argsort(offsets[pinned], kind="stable")]),
+            mirrored=buffers._replace(start=last - buffers.start, end=last - buffers.end),
+            least_size=np.full(2 * self._leaves, INT64_MAX),
+        )
+        start, work_left = _NOT_BEGUN, _MAX_WORK_PER_BUFFER * len(offsets)
+        while True:
+            start, work = _pack_among_pins(buffers, waiting, pins, skyline, offsets, start)
+            may_go_on, work_left = spend(work), work_left - work
+            if waiting.best_rank[_ROOT] == _NONE:
+                return offsets
+            if work_left < 0 or not may_go_on:
+                return None
+
+    def _waiting(self, by_rank: Int64Array) -> Waiting:
+        return Waiting(
             best_rank=np.full(2 * self._leaves, _NONE, np.int32),
             latest_start=np.full(2 * self._leaves, -1, np.int32),
             earliest_end=np.full(2 * self._leaves, _NONE, np.int32),
@@ -60,11 +114,10 @@ class SkylinePacker:
             leaf=self._leaf,
             stack=np.empty(self._leaves.bit_length() + 1, np.int64),
         )
+
+    def _skyline(self) -> Skyline:
         run_end, run_start = np.zeros((2, len(self._ground)), np.int64)
-        skyline = Skyline(self._ground.copy(), run_end, run_start)
-        offsets = np.empty(len(by_rank), np.int64)
-        _pack(self._buffers, waiting, skyline, offsets)
-        return offsets
+        return Skyline(self._ground.copy(), run_end, run_start)
 
 
 def _spread_bits(values: Int64Array) -> Int64Array:
@@ -82,21 +135,33 @@ def _pack(buffers: Buffers, waiting: Waiting, skyline: Skyline, offsets: Int64Ar
     _find_runs(skyline)
     start = 0
     while waiting.best_rank[_ROOT] != _NONE:
-        # The runs to the left of `start` descend towards it, so a valley is here or further right.
-        while skyline.height[skyline.run_end[start]] < skyline.height[start]:
-            start = skyline.run_end[start]
+        start = _next_valley(skyline, start)
         end, floor = skyline.run_end[start], skyline.height[start]
 
         rank = _best_inside(waiting, buffers, start, end)
         if rank == _NONE:
-            left = skyline.height[skyline.run_start[start]] if start else INT64_MAX
-            start = _raise(skyline, start, start, end, min(left, skyline.height[end]))
+            start = _raise(skyline, start, start, end, _rim(skyline, start))
         else:
             chosen = waiting.by_rank[rank]
             offsets[chosen] = floor + -floor % buffers.alignment[chosen]
             top = offsets[chosen] + buffers.size[chosen]
             start = _raise(skyline, start, buffers.start[chosen], buffers.end[chosen], top)
             _remove(waiting, chosen)
+
+
+@step
+def _next_valley(skyline: Skyline, start: int) -> int:
+    # The runs to the left of `start` descend towards it, so a valley is here or further right.
+    while skyline.height[skyline.run_end[start]] < skyline.height[start]:
+        start = skyline.run_end[start]
+    return start
+
+
+@step
+def _rim(skyline: Skyline, valley: int) -> int:
+    """Return the height of a valley's lower neighbour."""
+    left = skyline.height[skyline.run_start[valley]] if valley else INT64_MAX
+    return int(min(left, skyline.height[skyline.run_end[valley]]))
 
 
 @step
@@ -156,13 +221,18 @@ def _best_inside(waiting: Waiting, buffers: Buffers, start: int, end: int) -> in
         if buffers.start[leader] >= start and buffers.end[leader] <= end:
             best = rank
         else:
-            # Visit first the child that holds the leader: it may rule its sibling out.
-            leader_is_right = waiting.best_rank[2 * node] != rank
-            child = 2 * node + leader_is_right
-            sibling = child ^ 1
-            waiting.stack[depth], waiting.stack[depth + 1] = sibling, child
-            depth += 2
+            depth = _push_children(waiting, node, depth)
     return best
+
+
+@step
+def _push_children(waiting: Waiting, node: int, depth: int) -> int:
+    """Put a node's children on the stack, and return its new depth."""
+    # Visit first the child that holds the leader: it may rule its sibling out.
+    leader_is_right = waiting.best_rank[2 * node] != waiting.best_rank[node]
+    child = 2 * node + leader_is_right
+    waiting.stack[depth], waiting.stack[depth + 1] = child ^ 1, child
+    return depth + 2
 
 
 @step
@@ -205,3 +275,93 @@ def _summarize(waiting: Waiting, node: int) -> bool:
     )
     waiting.best_rank[node], waiting.latest_start[node], waiting.earliest_end[node] = new
     return new != old
+
+
+# Among pins
+
+
+@kernel
+def _pack_among_pins(
+    buffers: Buffers,
+    waiting: Waiting,
+    pins: Pins,
+    skyline: Skyline,
+    offsets: Int64Array,
+    start: int,
+) -> tuple[int, int]:
+    """Go on from the run at `start` for one slice. Return the run to go on from, and the work."""
+    if start == _NOT_BEGUN:
+        _enter_all(waiting, buffers)
+        _enter_all(pins.waiting, pins.mirrored)
+        for buffer in waiting.by_rank:
+            _set_least_size(pins, waiting.leaf[buffer], buffers.size[buffer])
+        _find_runs(skyline)
+        start = 0
+
+    work = 0
+    while waiting.best_rank[_ROOT] != _NONE and work < _SLICE:
+        start = _next_valley(skyline, start)
+        end, floor = skyline.run_end[start], skyline.height[start]
+        chosen, ceiling = _lowest_pin(pins, start, end)
+        if ceiling == floor:
+            _remove(pins.waiting, chosen)
+        else:
+            rank, visited = _best_under_pins(waiting, pins, buffers, start, end, floor)
+            work += _WORK_PER_NODE * visited
+            if rank == _NONE:
+                start = _raise(skyline, start, start, end, min(_rim(skyline, start), ceiling))
+                continue
+            chosen = waiting.by_rank[rank]
+            offsets[chosen] = floor + -floor % buffers.alignment[chosen]
+            _remove(waiting, chosen)
+            _set_least_size(pins, waiting.leaf[chosen], INT64_MAX)
+        top = offsets[chosen] + buffers.size[chosen]
+        start = _raise(skyline, start, buffers.start[chosen], buffers.end[chosen], top)
+    return start, work
+
+
+@step
+def _lowest_pin(pins: Pins, start: int, end: int) -> tuple[int, int]:
+    """Return the lowest waiting pin that is born before `end` and dies after `start`, and where."""
+    last = pins.mirrored.sections
+    rank = _best_inside(pins.waiting, pins.mirrored, last - end + 1, last - start - 1)
+    if rank == _NONE:
+        return _NONE, INT64_MAX
+    buffer = pins.waiting.by_rank[rank]
+    return buffer, pins.mirrored.pin[buffer]
+
+
+@step
+def _best_under_pins(
+    waiting: Waiting, pins: Pins, buffers: Buffers, start: int, end: int, floor: int
+) -> tuple[int, int]:
+    """As `_best_inside`, for those that fit between `floor` and the pins. Count the nodes too."""
+    best, visited = _NONE, 0
+    waiting.stack[0] = _ROOT
+    depth = 1
+    while depth:
+        depth, visited = depth - 1, visited + 1
+        node = waiting.stack[depth]
+        rank = waiting.best_rank[node]
+        if rank >= best or _all_stick_out(waiting, node, start, end):
+            continue
+        # This pin meets every buffer under the node.
+        _, ceiling = _lowest_pin(pins, waiting.latest_start[node], waiting.earliest_end[node])
+        if floor + pins.least_size[node] > ceiling:
+            continue
+        leader = waiting.by_rank[rank]
+        if node == waiting.leaf[leader]:
+            if floor + -floor % buffers.alignment[leader] + buffers.size[leader] <= ceiling:
+                best = rank
+        else:
+            depth = _push_children(waiting, node, depth)
+    return best, visited
+
+
+@step
+def _set_least_size(pins: Pins, leaf: int, size: int) -> None:
+    node = leaf
+    while node and pins.least_size[node] != size:
+        pins.least_size[node] = size
+        size = min(size, pins.least_size[node ^ 1])
+        node >>= 1

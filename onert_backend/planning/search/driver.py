@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from onert_backend.planning.packers import regions
 from onert_backend.planning.packers.regions import Region
 from onert_backend.planning.search.attempts import MAX_BUFFERS, Attempts, is_searchable, set_up_work
 from onert_backend.planning.search.backtracking import EXHAUSTED, SOLVED
+from onert_backend.planning.search.reranking import repackings
 from onert_backend.planning.sections import Timeline
 
 # The default budget, in units of work. A small problem that takes long is rarely worth it.
@@ -41,6 +43,12 @@ _FITTING_SHARES = (2, 1, 1, 1, 1, 6)
 _FITTING_UNTIL = 0.9  # of the budget. The rest lowers the plan that the user gets instead.
 
 _CONE_MARGIN = 16
+
+# Reranking packs all the buffers each time, so it is of no use if only a few packings are paid for.
+_RERANK_PINS_FROM = 200  # buffers. Backtracking alone does well on fewer.
+_RERANK_UP_TO = 50_000
+_RERANK_SHARE = 0.5  # of the budget
+_MAX_PACKINGS = 1_000
 
 
 def search(
@@ -102,7 +110,39 @@ class _Search:
         self._max_work = min(_MAX_WORK, _MAX_WORK_PER_BUFFER * len(offsets))
 
     def lower(self) -> None:
-        """Work on the highest part until it is low enough or cannot be, or the budget is spent."""
+        """Lower the plan until it is low enough or cannot be, or the budget is spent."""
+        count = len(self.offsets)
+        reranks_first = self._timeline.buffers.has_pins() and count >= _RERANK_PINS_FROM
+        if reranks_first:
+            self._rerank()
+        self._backtrack()
+        if not reranks_first and not is_searchable(regions.whole(self._timeline)):
+            self._rerank()
+
+    def _rerank(self) -> None:
+        """Pack all the buffers in other orders, with a share of the budget."""
+        buffers, capacity = self._timeline.buffers, self._budget.capacity
+        target, until = max(self.floor, capacity or 0), self._used() + _RERANK_SHARE
+        self._size = buffers.height(self.offsets)
+        cannot_fit = capacity is not None and capacity < self.floor
+        if self._size <= target or cannot_fit or self._stopped or len(self.offsets) > _RERANK_UP_TO:
+            return
+
+        def spend(work: int) -> bool:
+            return self._spend(work) and self._used() < until
+
+        part = buffers.parts()
+        packings = repackings(regions.whole(self._timeline), target, spend)
+        for packing in islice(packings, _MAX_PACKINGS):
+            self.offsets = regions.lower_of(buffers, part, self.offsets, packing)
+            self._size = buffers.height(self.offsets)
+            if self._size <= target:
+                return
+
+    def _backtrack(self) -> None:
+        """Work on the highest part for as long as that can gain anything."""
+        if self._size <= self._goal:
+            return
         if not self._prepay(_SPLITTING_WORK_PER_BUFFER * len(self.offsets)):
             return
         heap = list(self._split(regions.whole(self._timeline), exact=True))
@@ -183,7 +223,8 @@ class _Search:
         """Return the share of the budget that is spent."""
         if self._budget.time_limit is None:
             return self._work / self._max_work
-        return (time.perf_counter() - self._started) / self._budget.time_limit
+        elapsed = time.perf_counter() - self._started
+        return elapsed / self._budget.time_limit if self._budget.time_limit else 1
 
     def _prepay(self, work: int) -> bool:
         """Spend work that cannot be paused, unless it would pass the budget."""
@@ -194,6 +235,8 @@ class _Search:
 
     def _spend(self, work: int) -> bool:
         """Count work, tell the user, and return whether to go on."""
+        if self._stopped:
+            return False
         self._work += work
         used, report = min(self._used(), 1), self._budget.progress
         asked_to_stop = report and report(Progress(size=self._size, floor=self.floor, used=used))

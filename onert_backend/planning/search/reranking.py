@@ -1,0 +1,46 @@
+"""Packing a whole problem again and again, each time with other buffers first.
+
+This serves where backtracking cannot: among many pins, which a mistake shows itself against only
+much later, and in a problem too large to take whole.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import cycle
+
+import numpy as np
+
+from onert_backend._values import Int64Array
+from onert_backend.planning.packers import rankings
+from onert_backend.planning.packers.regions import Region
+from onert_backend.planning.packers.skyline import SkylinePacker
+
+_RANKINGS = (rankings.by_pressure, rankings.by_size_and_pressure, rankings.by_area)
+_SHAKEN_RANKINGS = _RANKINGS[1:]  # Shaking ruins one that takes no account of size.
+_PROMOTION = 1.5
+_PACKINGS_PER_ROUND = 60
+
+
+def repackings(region: Region, target: int, spend: Callable[[int], bool]) -> Iterator[Int64Array]:
+    """Yield packings, not always better ones, until `spend` returns False for their work.
+
+    A round starts from a ranking, and after each packing promotes the buffers that end above
+    `target`. It is over when that makes no difference to the height.
+    """
+    buffers, packer = region.buffers, SkylinePacker(region.buffers, region.ground)
+    for ranking in _starts():
+        scores, last_height = ranking(buffers, region.lifetimes).astype(np.float64), 0
+        for _ in range(_PACKINGS_PER_ROUND):
+            offsets = packer.try_to_pack(rankings.best_first(scores), spend)
+            if offsets is None:
+                return
+            yield offsets
+            if buffers.height(offsets) == last_height:
+                break
+            last_height = buffers.height(offsets)
+            scores[offsets + buffers.size > target] *= _PROMOTION
+
+
+def _starts() -> Iterator[rankings.Ranking]:
+    yield from _RANKINGS
+    for seed, ranking in enumerate(cycle(_SHAKEN_RANKINGS)):
+        yield rankings.shaken(ranking, seed)
