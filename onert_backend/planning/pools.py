@@ -2,7 +2,8 @@
 
 Each pool in turn takes all that is left, if that fits, or else the buffers that leave the least
 for the next. If the last pool overflows, the pools are laid end to end as one arena with pinned
-walls between them, where the search can find any fit or prove that there is none.
+walls between them, where the search can find any fit or prove that there is none. Where no
+arena could keep every pool aligned, the buffers are given their pools one by one instead.
 """
 
 import itertools
@@ -13,16 +14,18 @@ import numpy as np
 
 from onert_backend._values import Int64Array, format_bytes
 from onert_backend.errors import CapacityError
-from onert_backend.planning.budget import Budget, Deadline, Planner
+from onert_backend.planning.budget import Budget, Planner, Progress
 from onert_backend.planning.packers import rankings
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan, check_capacities
-from onert_backend.planning.problem import Problem, subproblem
+from onert_backend.planning.problem import MAX_BYTES, Problem, subproblem
 from onert_backend.planning.sections import FREE, timeline_of
 from onert_backend.planning.solve import no_plan_fits, solve
+from onert_backend.planning.watch import Watch
 
 _RANKINGS = (rankings.by_size, rankings.by_size_and_pressure, rankings.by_area)
-_WORK_PER_BUFFER = 5_000
+_WORK_PER_BUFFER = 5_400
+_MAX_CHOICES = 2_000
 
 
 def solve_pools(
@@ -78,7 +81,7 @@ class _Filler:
 
     def __init__(self, budget: Budget, name: str, outside: Planner | None) -> None:
         self._name, self._outside = name, outside
-        self._deadline = Deadline(budget.time_limit, budget.progress)
+        self._watch = Watch(budget)
         self.proven = False  # that the last buffers planned cannot fit their pool
 
     def fill(self, problem: Problem, limits: tuple[int | None, ...]) -> PooledPlan:
@@ -105,12 +108,21 @@ class _Filler:
         yield left, self._plan(subproblem(problem, left), last).offsets
 
     def search_all(self, problem: Problem, rooms: list[int]) -> PooledPlan:
-        """Plan the pools as one arena, or raise CapacityError."""
+        """Plan the pools together, or raise CapacityError."""
+        if self._watch.is_stopped:
+            raise CapacityError("There is no time left to search.", proven=False)
+        period = math.lcm(*np.unique(problem.alignment[problem.size > 0]).tolist())
+        walls = sum(rooms) + period * len(rooms)
+        if timeline_of(problem).buffers.stacked_height() + walls > MAX_BYTES // 2:
+            return self._assign(problem, rooms)
+        return self._join(problem, rooms, period)
+
+    def _join(self, problem: Problem, rooms: list[int], period: int) -> PooledPlan:
+        """Plan one arena, in which each pool starts at a multiple of `period`."""
         solid = np.flatnonzero(
             (problem.size > 0) | np.isin(np.arange(len(problem)), list(problem.fixed))
         )
         inner = subproblem(problem, solid)
-        period = math.lcm(*np.unique(problem.alignment).tolist())
         strides = [room + period - room % period for room in rooms[:-1]]
         bases = [0, *itertools.accumulate(strides)]
         walls = {len(inner) + k: bases[k] + rooms[k] for k in range(len(strides))}
@@ -123,20 +135,56 @@ class _Filler:
             alignment=np.append(inner.alignment, [1] * len(walls)),
             fixed={**inner.fixed, **walls},
         )
-        budget = self._deadline.budget(bases[-1] + rooms[-1])
-        placed = solve(joined, budget, "auto").offsets[: len(inner)]
+        placed = self._solve(joined, bases[-1] + rooms[-1]).offsets[: len(inner)]
         pools, offsets = np.zeros((2, len(problem)), np.int64)
         pools[solid] = np.searchsorted(bases, placed, side="right") - 1
         offsets[solid] = placed - np.array(bases)[pools[solid]]
         return PooledPlan(problem, pools, offsets, capacities=rooms, planner=self._name)
 
+    def _assign(self, problem: Problem, rooms: list[int]) -> PooledPlan:
+        """Try each pool for each buffer in turn, and go back whenever a pool overflows."""
+        is_pinned = np.isin(np.arange(len(problem)), list(problem.fixed))
+        order = [i for i in rankings.best_first(problem.size).tolist() if not is_pinned[i]]
+        pools, depth = np.where(is_pinned, 0, FREE), 0
+        for _ in range(_MAX_CHOICES if len(order) < _MAX_CHOICES else 0):
+            if depth == len(order):
+                return self._assigned(problem, pools, rooms)
+            progress = Progress(size=self._watch.size, floor=0, used=0)
+            if depth < 0 or self._watch.deadline.is_over(progress):
+                break
+            buffer = order[depth]
+            pools[buffer] += 1  # from FREE, to the first
+            if pools[buffer] == len(rooms):
+                pools[buffer], depth = FREE, depth - 1
+                continue
+            sharing = np.flatnonzero(pools == pools[buffer])
+            try:
+                self._solve(subproblem(problem, sharing), rooms[pools[buffer]])
+                depth += 1
+            except CapacityError as error:
+                if not error.proven:
+                    break  # That took a whole budget, and so might each of the others.
+        raise CapacityError("No choice of pools fits.", proven=depth < 0)
+
+    def _assigned(self, problem: Problem, pools: Int64Array, rooms: list[int]) -> PooledPlan:
+        offsets = np.zeros_like(pools)
+        for pool, room in enumerate(rooms):
+            inside = np.flatnonzero(pools == pool)
+            offsets[inside] = self._solve(subproblem(problem, inside), room).offsets
+        return PooledPlan(problem, pools, offsets, capacities=rooms, planner=self._name)
+
+    def _solve(self, problem: Problem, capacity: int | None) -> Plan:
+        budget = self._watch.deadline.budget(capacity)
+        return solve(problem, budget, self._name, self._outside, watch=self._watch)
+
     def _plan(self, problem: Problem, capacity: int | None) -> Plan:
         """Return a plan that fits, or else the smallest found."""
         try:
-            return solve(problem, self._deadline.budget(capacity), self._name, self._outside)
+            plan = self._solve(problem, capacity)
         except CapacityError as error:
-            self.proven = error.proven
-            return error.best
+            plan, self.proven = error.best, error.proven
+        self._name = plan.planner  # `greedy` stands in for a planner that was stopped.
+        return plan
 
     def _choose(self, plan: Plan, limit: int) -> Int64Array:
         """Return offsets within a pool for the buffers that it takes, and FREE for the others."""
@@ -158,8 +206,11 @@ class _Filler:
             (buffers, rankings.best_first(rank(buffers, timeline.lifetimes))) for rank in _RANKINGS
         ]
         for start, order in starts:
-            max_work = _WORK_PER_BUFFER * len(order)
-            if (offsets := first_fit(start, order, max_work=max_work, ceiling=limit)) is not None:
+            if self._watch.is_stopped:
+                break
+            max_work, spend = _WORK_PER_BUFFER * len(order), self._watch.spend
+            offsets = first_fit(start, order, max_work=max_work, ceiling=limit, spend=spend)
+            if offsets is not None:
                 candidates.append(offsets)
 
         def left_over(offsets: Int64Array) -> tuple[int, int]:

@@ -21,6 +21,15 @@ def can_fit(problem, capacities):
     return False
 
 
+def verdict(problem, capacities):
+    """Return whether the pools are enough, or None if that is left open."""
+    try:
+        ob.plan_pools(problem, capacities)
+    except ob.CapacityError as error:
+        return False if error.proven else None
+    return True
+
+
 @pytest.mark.parametrize("planner", ["greedy", "wic", "bump"])
 @given(problems(), st.lists(st.integers(0, 100), max_size=3))
 def test_pools_are_safe_and_within_their_capacities(planner, problem, extra):
@@ -40,10 +49,21 @@ def test_auto_fits_the_pools_exactly_when_brute_force_does():
         problem = small_problem(seed, most=6)
         whole = optimum(problem)
         capacities = [whole * 3 // 5, whole // 2]
-        try:
-            fits = bool(ob.plan_pools(problem, capacities))
-        except ob.CapacityError as error:
-            fits = not error.proven and None
+        fits = verdict(problem, capacities)
+        assert fits is can_fit(problem, capacities), seed
+        verdicts.add(fits)
+    assert verdicts == {True, False}
+
+
+def test_auto_equals_brute_force_where_alignments_have_no_common_multiple_in_range():
+    primes, verdicts = [100_003, 100_019, 100_043, 100_049, 100_057, 100_069], set()
+    for seed in range(24):
+        rng = np.random.default_rng(seed)
+        lower, size = rng.integers(0, 4, 6), rng.integers(1, 150_000, 6)
+        pins = {0: 0} if seed % 2 else {}
+        problem = ob.Problem(lower, lower + 2, size, alignment=primes, fixed=pins)
+        capacities = [230_000, 170_000]
+        fits = verdict(problem, capacities)
         assert fits is can_fit(problem, capacities), seed
         verdicts.add(fits)
     assert verdicts == {True, False}

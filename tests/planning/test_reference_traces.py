@@ -35,6 +35,37 @@ def test_order_trap_fools_wic_and_cannot_fit_below_its_bound(shared):
     assert failure.value.proven
 
 
+def test_aligned_case_aligns_every_offset(shared):
+    assert not (ob.plan(ob.read_trace(shared / "cases/alignment.csv")).offsets % 16).any()
+
+
+def test_pinned_case_keeps_its_pin(shared):
+    plan = ob.plan(ob.read_trace(shared / "cases/pinned.csv"))
+    assert plan.offsets[list(plan.problem.ids).index("p")] == 32
+
+
+def test_nested_aligned_case_is_no_larger_than_first_fit(shared):
+    problem = ob.read_trace(shared / "cases/nested_aligned.csv")
+    assert ob.plan(problem, planner="first_fit").size == 20_899_162
+    assert ob.plan(problem, planner="greedy").size <= 20_899_162
+
+
+def test_stair_with_pins_reaches_its_bound(shared):
+    assert ob.plan(ob.read_trace(shared / "cases/stair_pins.csv")).size == 17_284_323
+
+
+def test_prime_alignments_get_a_verdict_on_two_pools(cli, shared):
+    # Five buffers are live at once, and a pool has two offsets that are aligned for any of them.
+    path = shared / "cases/prime_alignments.csv"
+    status, out, _ = cli("plan", path, "--pool", 1100, "--pool", 1100)
+    assert (status, "no plan can fit" in out) == (1, True)
+    assert cli("plan", path, *["--pool", 1100] * 3).status == 0
+
+
+def test_search_takes_pangu_to_its_bound(shared):
+    assert ob.plan(ob.read_trace(shared / "traces/large/pangu_2.6B.csv")).size == 5_530_099_775
+
+
 @pytest.mark.parametrize(
     ("name", "omnimalloc_size"),
     [

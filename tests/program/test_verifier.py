@@ -74,7 +74,11 @@ def test_stored_plan_whose_tensors_all_share_a_buffer_fails_its_check(cli, tmp_p
 
 
 def test_false_aliases_of_a_resnet_are_refused(cli, shared):
-    assert cli("check", shared / "cases/false_aliases.json").status == 1
+    path = shared / "cases/false_aliases.json"
+    status, _, err = cli("check", path)
+    assert (status, '"input_1_int8" is overwritten' in err) == (1, True)
+    with pytest.raises(ob.PlanError, match='"input_1_int8" is overwritten'):
+        ob.load_plan(path)
 
 
 def test_what_a_loop_carries_must_outlast_its_bodies():
