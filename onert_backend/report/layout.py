@@ -44,7 +44,7 @@ def layout_of(
     peak = find_peak(inventory)
     if peak is None:
         return None
-    kinds = kinds_of(inventory)
+    kinds = kinds_of(inventory, recording.meanings if recording else {})
     live_sizes, live_kinds = plan.problem.size[peak.buffers], kinds.of_buffers[peak.buffers]
     totals = [
         KindTotal(term, int((kinds.of_tensors == k).sum()), int(live_sizes[live_kinds == k].sum()))

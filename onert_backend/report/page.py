@@ -93,9 +93,9 @@ def _rooms(fit: Fit) -> list[int | None]:
     if fit.pools:
         return [pool.room for pool in fit.pools]
     # Where the plan's bytes are not what decides, a line would look like a second verdict.
-    if fit.room is None or fit.margin is None or fit.fits != (fit.plan.size <= fit.room):
+    if "tensors" not in fit.parts or fit.room is None or fit.margin is None:
         return []
-    return [fit.room]
+    return [fit.room] if fit.fits == (fit.plan.size <= fit.room) else []
 
 
 @cache

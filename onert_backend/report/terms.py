@@ -76,7 +76,7 @@ def terms_for(names: Iterable[str], meanings: Mapping[str, str]) -> dict[str, Te
     return terms
 
 
-def kinds_of(inventory: Inventory) -> Kinds:
+def kinds_of(inventory: Inventory, meanings: Mapping[str, str]) -> Kinds:
     """Group tensors by their kinds or, in a bare trace, by how long they live."""
     if not inventory.labels:
         return _by_lifetime(inventory)
@@ -88,7 +88,7 @@ def kinds_of(inventory: Inventory) -> Kinds:
     of_buffers = np.full(len(inventory.plan.problem), numbers.get("activations", 0))
     buffers, first_tensors = np.unique(inventory.buffer, return_index=True)
     of_buffers[buffers] = of_tensors[first_tensors]
-    return Kinds(list(terms_for(stacked, {}).values()), of_tensors, of_buffers)
+    return Kinds(list(terms_for(stacked, meanings).values()), of_tensors, of_buffers)
 
 
 def _by_lifetime(inventory: Inventory) -> Kinds:

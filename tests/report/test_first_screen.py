@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import onert_backend as ob
+from onert_backend.fitting.limits import Limits
 from tests.report.reading import cut_off, fact, in_all_media, in_sight, number, pixel, sheets, told
 from tests.report.verdicts import TILED_CAPACITY, VERDICTS, chain, optimized
 from tests.support import problem_of
@@ -201,6 +202,14 @@ def test_hosts_step_is_told_in_its_own_terms(show, verdict):
     assert fact(page, "peak")[1] == "mm in encoder.0"
     assert fact(page, "recomputed")[1] == "encoder.0"
     expect(page.locator("#parts tr", has_text="Arena")).to_contain_text("what a step allocates")
+    expect(page.locator("#legend")).to_contain_text("all that backward makes")
+
+
+def test_hosts_step_that_misses_has_advice_and_no_second_capacity(show, verdict):
+    page = show(verdict("recorded"), fits=False, limits=Limits(capacity=260_000))
+    assert in_sight(page, "h1").startswith("The training step does not fit in PyTorch: 6,240 bytes")
+    assert "smaller batch" in in_sight(page, "#advice")
+    expect(page.locator("#room")).to_have_count(0)
 
 
 @in_all_media

@@ -61,7 +61,7 @@ def recorded(_):
             host="PyTorch",
             labels=labels,
             steps={0: "addmm in encoder.0", 3: "mm in encoder.0", 7: "update"},
-            meanings={"arena": "what a step allocates"},
+            meanings={"arena": "what a step allocates", "gradients": "all that backward makes"},
         ),
     )
 
