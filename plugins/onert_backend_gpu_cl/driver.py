@@ -1,5 +1,7 @@
 """Finding a device that works, or taking the host's."""
 
+import os
+import weakref
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -21,12 +23,18 @@ def open_device(context: Any, queue: Any) -> Device:
     """Return a device in the host's context and queue, making whichever is None."""
     _check_options(context, queue)
     if queue is not None:
-        programs = _first_working([queue.device], queue.context)
-    elif context is not None:
-        programs = _first_working(context.devices, context)
-    else:
-        programs = _default_programs()
-    return Device(queue or cl.CommandQueue(programs.context, programs.device), programs)
+        return Device(queue, _first_working([queue.device], queue.context))
+    programs = _default_programs() if context is None else _first_working(context.devices, context)
+    device = Device(cl.CommandQueue(programs.context, programs.device), programs)
+    # A driver that is still at work when the process exits can crash it, as PoCL does.
+    weakref.finalize(device, _drain, device.queue, os.getpid())
+    return device
+
+
+def _drain(queue: cl.CommandQueue, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child lacks the driver's threads, and would wait for ever.
+        with suppress(cl.Error):
+            queue.finish()
 
 
 def _check_options(context: Any, queue: Any) -> None:

@@ -18,6 +18,26 @@ except ob.BackendUnavailableError as error:
     print(error)
 """
 
+EXIT_WITH_WORK_QUEUED = """
+import atexit, os
+os.environ["POCL_KERNEL_CACHE"] = "0"  # The first launch then takes long.
+atexit.register(lambda: print(last.command_execution_status == 0))  # This runs after ours.
+import onert_backend as ob, pyopencl as cl
+backend = ob.get_backend("gpu_cl", storage_type="TEXTURE_2D")
+manager = backend.memory_manager()
+tensor = manager.build_tensor(0, ob.OperandInfo((1, 56, 56, 30), "float32"))
+manager.start_lifetime(0)
+manager.finish_lifetime(0)
+manager.allocate()
+tensor.fill(0.5)
+last = cl.enqueue_marker(backend.queue)
+"""
+
+
+@pytest.mark.parametrize("ending", ["", "manager.deallocate(); del backend, manager, tensor"])
+def test_queued_work_is_finished_before_the_process_exits(backend, ending):
+    assert run_python(EXIT_WITH_WORK_QUEUED + ending) == "True"
+
 
 def test_discovery_does_not_import_pyopencl():
     code = "import sys, onert_backend_gpu_cl; print('pyopencl' in sys.modules)"
