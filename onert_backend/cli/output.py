@@ -19,6 +19,8 @@ def say(text: str = "") -> None:
         print(printable(text), flush=True)
     except OSError as error:
         sys.stdout = None  # Or Python would try to write the rest as it exits, and fail again.
+        if isinstance(error, BrokenPipeError):
+            return  # The reader has all that it wants, as `head` has. The verdict stands.
         raise InvalidInputError(f"Cannot write the standard output: {error.strerror}.") from None
 
 

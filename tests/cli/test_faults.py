@@ -72,6 +72,15 @@ def test_full_standard_output_exits_with_2(folder):
     assert (done.returncode, done.stderr.count("\n"), "No space" in done.stderr) == (2, 1, True)
 
 
+@pytest.mark.parametrize(("capacity", "status"), [("16", 0), ("15", 1)])
+def test_reader_that_leaves_early_changes_no_verdict(folder, capacity, status):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing) as pipe:
+        done = command("plan", "trace.csv", "--capacity", capacity, stdout=pipe)
+    assert (done.returncode, "Error" in done.stderr) == (status, False)
+
+
 def test_letter_that_the_terminal_lacks_is_escaped(folder):
     done = command("plan", "trace.csv", PYTHONIOENCODING="ascii")
     assert (done.returncode, r"snow\u2603" in done.stdout) == (0, True)
