@@ -1,9 +1,14 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import onert_backend as ob
 from onert_backend.cli import main
 from tests.support import SHARED, Outcome
+
+# PyTorch's threads spin while they wait, which makes its tests ten times slower on a busy machine.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 settings.register_profile(
     "seeded",
