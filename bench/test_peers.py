@@ -60,4 +60,4 @@ def test_trace(record, results, name):
     record("Over the bound / seconds / peak MB", row)
     assert runs["auto"].size <= runs["OmniMalloc"].size
     if name in TRACES and TRACES[name].parent.name != "challenging":
-        assert runs["auto"].size <= bound * (1.0076 if name == "pangu_2.6B" else 1.002)
+        assert runs["auto"].size <= 1.002 * bound

@@ -52,6 +52,7 @@ def _greedy(timeline: Timeline, capacity: int | None, watch: Watch) -> Packing:
 
 
 def _auto(timeline: Timeline, capacity: int | None, watch: Watch) -> Packing:
+    work_before = watch.work
     packing = _greedy(timeline, capacity, watch)
     height, floor = timeline.buffers.height(packing.offsets), packing.floor
     is_optimal = height <= floor
@@ -62,7 +63,8 @@ def _auto(timeline: Timeline, capacity: int | None, watch: Watch) -> Packing:
     # Most inputs end above, and so never load or compile the search.
     from onert_backend.planning.search.driver import search
 
-    return Packing(*search(timeline, packing.offsets, floor, watch.deadline.budget(capacity)))
+    budget, spent = watch.deadline.budget(capacity), watch.work - work_before
+    return Packing(*search(timeline, packing.offsets, floor, budget, spent))
 
 
 PLANNERS: dict[str, Callable[[Timeline, int | None, Watch], Packing]] = {

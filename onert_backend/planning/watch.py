@@ -13,18 +13,18 @@ class Watch:
     Attributes:
         size: That of the best plan so far. The packers keep it up to date, for `progress`.
         floor: No plan is smaller than this.
+        work: All that has been counted.
     """
 
     def __init__(self, budget: Budget) -> None:
         self.deadline = Deadline(budget.time_limit, budget.progress)
-        self.size = self.floor = 0
+        self.size = self.floor = self.work = 0
         self.is_stopped = False
-        self._work = 0
 
     def spend(self, work: int) -> bool:
         """Count work, and return whether to go on."""
-        self._work += work
-        if self._work > _GRACE and not self.is_stopped:
+        self.work += work
+        if self.work > _GRACE and not self.is_stopped:
             progress = Progress(size=self.size, floor=self.floor, used=0)
             self.is_stopped = self.deadline.is_over(progress)
         return not self.is_stopped

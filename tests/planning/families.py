@@ -48,6 +48,12 @@ def pinned(lifetimes, count):
     return pins_from(ob.plan(plain(lifetimes, count), planner="greedy"))
 
 
+def flipped(lifetimes, count):
+    """Take the pins from a plan turned upside down, which no packer of ours would make again."""
+    plan = ob.plan(problem := plain(lifetimes, count), planner="greedy")
+    return pins_from(ob.Plan(problem, plan.size - plan.offsets - problem.size))
+
+
 def pins_from(plan):
     """Pin a fifth of the buffers where a plan has them, so that one of its size still exists."""
     problem, count = plan.problem, len(plan.problem)
@@ -56,4 +62,4 @@ def pins_from(plan):
     return ob.Problem(problem.lower, problem.upper, problem.size, fixed=pins)
 
 
-CONSTRAINTS = {"plain": plain, "aligned": aligned, "pinned": pinned}
+CONSTRAINTS = {"plain": plain, "aligned": aligned, "pinned": pinned, "flipped": flipped}

@@ -30,6 +30,13 @@ def test_skyline_fills_the_room_under_a_pin_in_any_order(seed):
 
 
 @pytest.mark.parametrize("lifetimes", ["nested", "random", "stair"])
-def test_auto_comes_close_to_the_plan_that_the_pins_were_taken_from(lifetimes):
-    known = ob.plan(families.plain(lifetimes, 600), planner="greedy")
-    assert ob.plan(families.pins_from(known)).size <= 1.04 * known.size
+def test_greedy_comes_close_to_the_plan_that_the_pins_were_taken_from(lifetimes):
+    known = ob.plan(families.plain(lifetimes, 1_000), planner="greedy")
+    assert ob.plan(families.pins_from(known), planner="greedy").size <= 1.04 * known.size
+
+
+def test_reranking_fits_a_capacity_that_greedy_misses():
+    problem = families.flipped("stair", 1_000)
+    plan = ob.plan(problem, planner="greedy")
+    capacity = int(1.02 * plan.lower_bound)
+    assert ob.plan(problem, capacity=capacity).size <= capacity < plan.size

@@ -49,9 +49,13 @@ def test_wic_matches_its_plain_definition_on_a_deep_tree(longest):
 
 
 @pytest.mark.parametrize(("planner", "order"), [("first_fit", claim_order), ("wic", wic_order)])
-@pytest.mark.parametrize("lifetimes", ["nested", "stair"])
-def test_onerts_planners_match_their_definitions_among_many_narrow_gaps(planner, order, lifetimes):
-    problem = families.aligned(lifetimes, 700)
+@pytest.mark.parametrize(
+    ("constraint", "lifetimes"), [("aligned", "nested"), ("aligned", "stair"), ("flipped", "stair")]
+)
+def test_onerts_planners_match_their_definitions_among_many_narrow_gaps(
+    planner, order, constraint, lifetimes
+):
+    problem = families.CONSTRAINTS[constraint](lifetimes, 700)
     expected = support.first_fit(problem, order(problem))
     assert ob.plan(problem, planner=planner).offsets.tolist() == expected
 

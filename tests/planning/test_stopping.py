@@ -4,6 +4,7 @@ import pytest
 
 import onert_backend as ob
 from onert_backend.planning import watch
+from onert_backend.planning.packers import first_fit
 from tests.planning import families
 
 STOPS = [{"time_limit": 0}, {"progress": lambda progress: True}]
@@ -13,6 +14,7 @@ STOPS = [{"time_limit": 0}, {"progress": lambda progress: True}]
 def no_grace(monkeypatch):
     """Make a problem of thousands of buffers as stoppable as one of millions."""
     monkeypatch.setattr(watch, "_GRACE", 0)
+    monkeypatch.setattr(first_fit, "_SLICE", 10_000)
 
 
 @pytest.mark.parametrize("stop", STOPS)
@@ -35,6 +37,6 @@ def test_packing_ends_at_the_first_request_with_the_best_so_far(no_grace, planne
 @pytest.mark.parametrize("stop", STOPS)
 @pytest.mark.parametrize("planner", ["wic", "first_fit"])
 def test_plan_that_was_cut_short_does_not_claim_to_be_onerts(no_grace, planner, stop):
-    problem = families.pinned("nested", 60_000)
+    problem = families.plain("random", 2_000)
     assert ob.plan(problem, planner=planner, **stop).planner == "greedy"
     assert ob.plan_pools(problem, [None], planner=planner, **stop).planner == "greedy"

@@ -7,6 +7,9 @@ walks gaps and not buffers. A lifetime is tiled by O(log n) nodes, and each node
 - `_SOMETIME`: the buffers that have a tile at this node or under it.
 
 A buffer meets the `_SOMETIME` sets of its tiles and the `_THROUGHOUT` sets of the nodes above.
+
+In order of birth, and with no pins, a buffer meets just those that are live when it is born. The
+one set `_LIVE` then takes the place of the tree, and is much quicker to walk.
 """
 
 from collections.abc import Callable
@@ -19,12 +22,15 @@ from onert_backend.jit import kernel, step
 from onert_backend.planning.sections import FREE, Buffers
 
 _THROUGHOUT, _SOMETIME = 0, 1
+_LIVE = 0  # A set that is no node's, since the root is node 1.
 
 # The kernel returns to Python after this much work, so that Ctrl-C is heard.
 _SLICE = 20_000_000
-STEPS_PER_BUFFER = 400  # that each takes, however few gaps it passes
+TREE_STEPS = 400  # that a buffer takes to join the tree, however few gaps it passes
+_LIVE_STEPS = 40  # and to join the _LIVE set
 _STEPS_PER_INSERT = 4
-_RANGES_PER_STEP = 4  # Going along one set is this much quicker than going from set to set.
+_PASSES_PER_STEP = 4  # Going along one set is this much quicker than going from set to set.
+_MOVES_PER_STEP = 8
 
 # Alignment leaves many gaps that are too narrow to use, so a lookup passes them a page at a time.
 _PAGE = 64
@@ -52,10 +58,19 @@ class Walk(NamedTuple):
     stop: Int64Array
 
 
+class Order(NamedTuple):
+    """The buffers to place."""
+
+    buffers: Int64Array
+    uses_tree: bool
+    deaths: Int64Array  # if not, the order in which they leave the _LIVE set
+
+
 class Tally(NamedTuple):
     """How far the kernel has come."""
 
     placed: int
+    buried: int  # of `Order.deaths`
     pool_used: int
     work: int
     peak: int  # the highest address in use
@@ -84,35 +99,51 @@ def first_fit(
     is left out, and its offset is FREE. `spend` takes the work just done, and may return False to
     give up.
     """
-    if STEPS_PER_BUFFER * len(order) > max_work:
+    arranged = _arranged(buffers, order)
+    if arranged.uses_tree and TREE_STEPS * len(order) > max_work:
         return None
-    pinned = buffers.pin[order] != FREE
-    order = np.concatenate((order[pinned], order[~pinned]))
-    leaves = 1 << (buffers.sections - 1).bit_length()
-    height = int((buffers.end - buffers.start).max(initial=1)).bit_length()
-    first, length, room = np.zeros((3, 4 * leaves), np.int64)
-    low, high = np.empty((2, 8 * len(order)), np.int64)
-    sets = RangeSets(first, length, room, low, high, _unknown_gaps(len(low)), height, leaves)
-    walk = Walk(*np.empty((3, 6 * height), np.int64))
+    sets = _empty_sets(buffers, arranged)
+    walk = Walk(*np.empty((3, 6 * sets.height), np.int64))
     offsets = np.empty(len(order), np.int64)
 
-    tally = Tally(placed=0, pool_used=0, work=0, peak=0)
+    tally = Tally(placed=0, buried=0, pool_used=int(sets.room[_LIVE]), work=0, peak=0)
     while True:
-        limits = Limits(min(max_work, tally.work + _SLICE), max_size, ceiling)
-        before, tally = tally, Tally(*_place(buffers, order, sets, walk, offsets, tally, limits))
+        before, limits = tally, Limits(min(max_work, tally.work + _SLICE), max_size, ceiling)
+        tally = Tally(*_place(buffers, arranged, sets, walk, offsets, tally, limits))
         may_go_on = spend(tally.work - before.work)
         if tally.peak > max_size:
             return None
         if tally.placed == len(order):
             return offsets
-        # Later buffers have more gaps to pass, so the pace so far is a hopeful one.
-        is_too_slow = tally.work * len(order) > max_work * max(tally.placed, 1)
-        if is_too_slow or not may_go_on:
+        if not may_go_on:
             return None
         pool_is_full = tally.work <= limits.work
         if pool_is_full:
             low, high = _doubled(sets.low), _doubled(sets.high)
             sets = sets._replace(low=low, high=high, widest=_unknown_gaps(len(low)))
+            continue
+        # Later buffers have more gaps to pass, so the pace of the last slice is a hopeful one.
+        pace = (tally.work - before.work) // (tally.placed - before.placed)
+        if tally.work + pace * (len(order) - tally.placed) > max_work:
+            return None
+
+
+def _arranged(buffers: Buffers, order: Int64Array) -> Order:
+    is_pinned = buffers.pin[order] != FREE
+    is_by_birth = (np.diff(buffers.start[order]) >= 0).all()
+    if is_by_birth and not is_pinned.any():
+        return Order(order.copy(), uses_tree=False, deaths=order[np.argsort(buffers.end[order])])
+    pins_first = np.concatenate((order[is_pinned], order[~is_pinned]))
+    return Order(pins_first, uses_tree=True, deaths=pins_first[:0])
+
+
+def _empty_sets(buffers: Buffers, order: Order) -> RangeSets:
+    leaves = 1 << (buffers.sections - 1).bit_length()
+    height = int((buffers.end - buffers.start).max(initial=1)).bit_length()
+    first, length, room = np.zeros((3, 4 * leaves), np.int64)
+    room[_LIVE] = len(order.deaths)
+    low, high = np.empty((2, 8 * len(order.buffers)), np.int64)
+    return RangeSets(first, length, room, low, high, _unknown_gaps(len(low)), height, leaves)
 
 
 def _unknown_gaps(ranges: int) -> Int64Array:
@@ -128,29 +159,37 @@ def _doubled(pool: Int64Array) -> Int64Array:
 @kernel
 def _place(
     buffers: Buffers,
-    order: Int64Array,
+    order: Order,
     sets: RangeSets,
     walk: Walk,
     offsets: Int64Array,
     tally: Tally,
     limits: Limits,
-) -> tuple[int, int, int, int]:
+) -> tuple[int, int, int, int, int]:
     """Go on until all are placed, a limit is passed or the pool is full. Return the new tally."""
-    placed, pool_used, work, peak = tally
-    while placed < len(order) and work <= limits.work and peak <= limits.size:
-        buffer = order[placed]
+    placed, buried, pool_used, work, peak = tally
+    while placed < len(order.buffers) and work <= limits.work and peak <= limits.size:
+        buffer = order.buffers[placed]
         start, end, size = buffers.start[buffer], buffers.end[buffer], buffers.size[buffer]
-        met = _sets_met(sets, walk, start, end)
-        offset, steps = buffers.pin[buffer], 0
+        if order.uses_tree:
+            met, steps = _sets_met(sets, walk, start, end), TREE_STEPS
+        else:
+            walk.sets[0], met, steps = _LIVE, 1, _LIVE_STEPS
+            while buffers.end[order.deaths[buried]] <= start:
+                dead, buried = order.deaths[buried], buried + 1
+                if offsets[dead] != FREE:
+                    steps += _erase_live(sets, offsets[dead], offsets[dead] + buffers.size[dead])
+
+        offset = buffers.pin[buffer]
         if offset == FREE:
-            offset, steps = _lowest_gap(sets, walk, met, size, buffers.alignment[buffer])
-        steps += STEPS_PER_BUFFER
+            offset, looked = _lowest_gap(sets, walk, met, size, buffers.alignment[buffer])
+            steps += looked
         if offset + size > limits.ceiling:
             offsets[buffer] = FREE
             placed, work = placed + 1, work + steps
             continue
 
-        joined = _sets_joined(walk, met)
+        joined = _sets_joined(walk, met) if order.uses_tree else met
         if pool_used + _growth(sets, walk, joined) > len(sets.low):
             break
         for k in range(joined):
@@ -158,7 +197,7 @@ def _place(
             steps += _insert(sets, walk.sets[k], offset, offset + size)
         offsets[buffer] = offset
         placed, work, peak = placed + 1, work + steps, max(peak, offset + size)
-    return placed, pool_used, work, peak
+    return placed, buried, pool_used, work, peak
 
 
 @step
@@ -226,7 +265,7 @@ def _lowest_gap(
             if alignment > 1:
                 offset += -offset % alignment
         k = k + 1 if k + 1 < active else 0
-    return offset, visits + passed // _RANGES_PER_STEP
+    return offset, visits + passed // _PASSES_PER_STEP
 
 
 @step
@@ -286,22 +325,41 @@ def _insert(sets: RangeSets, which: int, low: int, high: int) -> int:
     while after < stop and sets.low[after] <= high:
         low, high = min(low, sets.low[after]), max(high, sets.high[after])
         after += 1
+    steps = _splice(sets, which, at, after, at + 1)
+    sets.low[at], sets.high[at] = low, high
+    return steps
 
-    # One range takes the place of those in `[at, after)`, so the later ones move.
-    shift = at + 1 - after
+
+@step
+def _erase_live(sets: RangeSets, low: int, high: int) -> int:
+    """Take a range out of the live one that it was merged into. Return the steps taken."""
+    at = _first_reaching(sets, sets.first[_LIVE], sets.first[_LIVE] + sets.length[_LIVE], high)
+    bottom, top = sets.low[at], sets.high[at]
+    pieces = int(bottom < low) + int(high < top)
+    steps = _splice(sets, _LIVE, at, at + 1, at + pieces)
+    if bottom < low:
+        sets.low[at], sets.high[at] = bottom, low
+    if high < top:
+        sets.low[at + pieces - 1], sets.high[at + pieces - 1] = high, top
+    return steps
+
+
+@step
+def _splice(sets: RangeSets, which: int, at: int, old_end: int, new_end: int) -> int:
+    """Make way for `[at, new_end)` in place of a set's `[at, old_end)`. Return the steps taken."""
+    stop, shift = sets.first[which] + sets.length[which], new_end - old_end
     if shift > 0:
-        for k in range(stop - 1, after - 1, -1):
+        for k in range(stop - 1, old_end - 1, -1):
             _move(sets, k, k + 1)
     elif shift < 0:
-        for k in range(after, stop):
+        for k in range(old_end, stop):
             _move(sets, k, k + shift)
-    sets.low[at], sets.high[at] = low, high
-    moved = int(stop - after) if shift else 0
+    moved = int(stop - old_end) if shift else 0
     if sets.length[which] >= _PAGE:
-        for page in range(at // _PAGE, (after + moved) // _PAGE + 1):
+        for page in range(at // _PAGE, (old_end + moved) // _PAGE + 1):
             sets.widest[page] = _UNKNOWN
     sets.length[which] += shift
-    return _STEPS_PER_INSERT + moved // _RANGES_PER_STEP
+    return _STEPS_PER_INSERT + moved // _MOVES_PER_STEP
 
 
 @step

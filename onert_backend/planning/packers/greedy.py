@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onert_backend._values import Int64Array
+from onert_backend._values import INT64_MAX, Int64Array
 from onert_backend.planning.packers import rankings, regions
 from onert_backend.planning.packers.bump import bump
-from onert_backend.planning.packers.first_fit import STEPS_PER_BUFFER, first_fit
+from onert_backend.planning.packers.first_fit import TREE_STEPS, first_fit
 from onert_backend.planning.packers.rankings import best_first
 from onert_backend.planning.packers.regions import Region
 from onert_backend.planning.packers.skyline import WORK_PER_BUFFER, SkylinePacker
@@ -23,6 +23,7 @@ _REPAIR_RANKINGS = (
 )
 _MIN_REPAIR_RANKINGS = 4
 _REPAIR_PLACEMENTS = 30_000  # A small region gets as many more rankings as these pay for.
+_REPAIR_WORK_AMONG_PINS = 300_000_000  # No further ranking is begun after this much.
 _REPAIR_MARGINS = (32, 16, 4)
 _NEARLY_ALL = 0.9  # After a cone of this share of a region, the next would be much the same.
 
@@ -36,10 +37,10 @@ _FIRST_FIT_RANKINGS = (
 )
 _FIRST_FIT_PLACEMENTS = 40_000
 _FIRST_FIT_MAX_BUFFERS = 300_000
-_FIRST_FIT_WORK_PER_BUFFER = 2_000 + STEPS_PER_BUFFER
+_FIRST_FIT_WORK_PER_BUFFER = 2_000 + TREE_STEPS
 
 # The orders of `wic` and `first_fit` are tried at any size, unless they would take several seconds.
-_ONERT_WORK = 1_200_000_000
+_ONERT_WORK = 800_000_000
 
 
 def pack_greedily(timeline: Timeline, target: int, watch: Watch) -> Int64Array:
@@ -91,12 +92,13 @@ def _repack(region: Region, best: Int64Array, target: int, watch: Watch) -> Int6
     buffers = region.buffers
     packer, part = SkylinePacker(buffers, region.ground), buffers.parts()
     tries = max(_MIN_REPAIR_RANKINGS, _REPAIR_PLACEMENTS // len(best))
+    until = watch.work + _REPAIR_WORK_AMONG_PINS if buffers.has_pins() else INT64_MAX
     for ranking in _REPAIR_RANKINGS[:tries]:
         candidate = packer.try_to_pack(best_first(ranking(buffers, region.lifetimes)), watch.spend)
         if candidate is None:
             break
         best = regions.lower_of(buffers, part, best, candidate)
-        if buffers.height(best) <= target:
+        if buffers.height(best) <= target or watch.work > until:
             break
     return best
 
@@ -104,6 +106,8 @@ def _repack(region: Region, best: Int64Array, target: int, watch: Watch) -> Int6
 def _try_first_fit(timeline: Timeline, best: Int64Array, target: int, watch: Watch) -> Int64Array:
     """Return the lowest of `best` and first fit's, which can fill the gaps that a skyline hides."""
     buffers = timeline.buffers
+    if buffers.height(best) <= target:
+        return best
     for ranking, max_work in _first_fit_orders(buffers, best):
         watch.size = buffers.height(best)
         if watch.size <= target or watch.is_stopped:
@@ -123,17 +127,22 @@ def _first_fit_orders(
     """Yield the rankings that first fit tries, each with its limit on work."""
     count = len(packed)
     usual_work = _FIRST_FIT_WORK_PER_BUFFER * count
-    is_large = count > _FIRST_FIT_MAX_BUFFERS
-    has_padding = (np.gcd.reduce(buffers.size) % buffers.alignment).any()
-    alignments_differ = (buffers.alignment != buffers.alignment[:1]).any()
-    if buffers.has_pins():
-        # Taken from the floor up, buffers can drop into the gaps beside pins.
+    spare_orders = _FIRST_FIT_PLACEMENTS // count
+    has_uneven_padding = _has_uneven_padding(buffers)
+
+    yield rankings.by_claim, _ONERT_WORK  # It is often quick, and lets the others fail sooner.
+    if spare_orders and (buffers.has_pins() or has_uneven_padding):
+        # Taken from the floor up, buffers can drop into padding and into the gaps beside pins.
         yield (lambda *_: -packed), usual_work
     yield rankings.by_size, _ONERT_WORK
-    if not is_large:
-        for ranking in _FIRST_FIT_RANKINGS[: max(1, _FIRST_FIT_PLACEMENTS // count - 1)]:
+    if count <= _FIRST_FIT_MAX_BUFFERS:
+        for ranking in _FIRST_FIT_RANKINGS[: max(1, spare_orders - 1)]:
             yield ranking, usual_work
-    if has_padding and alignments_differ and not is_large:
-        yield rankings.by_size_and_alignment, usual_work
-        yield (lambda *_: -packed), usual_work
-    yield rankings.by_claim, _ONERT_WORK
+        if has_uneven_padding:
+            yield rankings.by_size_and_alignment, usual_work
+
+
+def _has_uneven_padding(buffers: Buffers) -> bool:
+    """Return whether some buffers need padding that others, less strictly aligned, could fill."""
+    has_padding = (np.gcd.reduce(buffers.size) % buffers.alignment).any()
+    return bool(has_padding and buffers.alignment.min() < buffers.alignment.max())

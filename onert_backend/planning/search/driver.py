@@ -49,13 +49,21 @@ _RERANK_PINS_FROM = 200  # buffers. Backtracking alone does well on fewer.
 _RERANK_UP_TO = 50_000
 _RERANK_SHARE = 0.5  # of the budget
 _MAX_PACKINGS = 1_000
+_CLOSE_ENOUGH = 1 / 500  # over the floor. To gain less is not worth a second that nobody offered.
 
 
 def search(
-    timeline: Timeline, offsets: Int64Array, floor: int, budget: Budget
+    timeline: Timeline, offsets: Int64Array, floor: int, budget: Budget, spent: int
 ) -> tuple[Int64Array, int]:
-    """Return offsets no higher than these, and a size that no plan is proven to go below."""
-    run = _Search(timeline, offsets.copy(), floor, budget)
+    """Return offsets no higher than these, and a size that no plan is proven to go below.
+
+    Args:
+        spent: The work that these offsets took, which comes out of the default budget.
+    """
+    max_work = min(_MAX_WORK - spent, _MAX_WORK_PER_BUFFER * len(offsets))
+    if max_work <= 0 and budget.time_limit is None:
+        return offsets, floor
+    run = _Search(timeline, offsets.copy(), floor, budget, max_work)
     run.lower()
     return run.offsets, run.floor
 
@@ -99,45 +107,56 @@ class _Part:
 
 
 class _Search:
-    def __init__(self, timeline: Timeline, offsets: Int64Array, floor: int, budget: Budget) -> None:
+    def __init__(
+        self, timeline: Timeline, offsets: Int64Array, floor: int, budget: Budget, max_work: int
+    ) -> None:
         self.offsets, self.floor = offsets, floor
         self._timeline, self._budget = timeline, budget
         self._size = timeline.buffers.height(offsets)
         self._goal = max(floor, budget.capacity or 0)  # Lowering a part below this gains nothing.
         self._started = time.perf_counter()
-        self._work = 0
+        self._work, self._max_work = 0, max_work
         self._stopped = False
-        self._max_work = min(_MAX_WORK, _MAX_WORK_PER_BUFFER * len(offsets))
 
     def lower(self) -> None:
         """Lower the plan until it is low enough or cannot be, or the budget is spent."""
-        count = len(self.offsets)
-        reranks_first = self._timeline.buffers.has_pins() and count >= _RERANK_PINS_FROM
-        if reranks_first:
+        has_pins = self._timeline.buffers.has_pins()
+        if has_pins and len(self.offsets) >= _RERANK_PINS_FROM:
             self._rerank()
-        self._backtrack()
-        if not reranks_first and not is_searchable(regions.whole(self._timeline)):
-            self._rerank()
+            self._backtrack()
+        else:
+            self._backtrack()
+            if not is_searchable(regions.whole(self._timeline)):
+                self._rerank()
 
     def _rerank(self) -> None:
         """Pack all the buffers in other orders, with a share of the budget."""
-        buffers, capacity = self._timeline.buffers, self._budget.capacity
-        target, until = max(self.floor, capacity or 0), self._used() + _RERANK_SHARE
+        buffers = self._timeline.buffers
         self._size = buffers.height(self.offsets)
-        cannot_fit = capacity is not None and capacity < self.floor
-        if self._size <= target or cannot_fit or self._stopped or len(self.offsets) > _RERANK_UP_TO:
+        if not self._is_worth_reranking():
             return
+        target = max(self.floor, self._budget.capacity or 0)
+        until = self._used() + _RERANK_SHARE
 
         def spend(work: int) -> bool:
             return self._spend(work) and self._used() < until
 
         part = buffers.parts()
-        packings = repackings(regions.whole(self._timeline), target, spend)
+        packings = repackings(regions.whole(self._timeline), self.floor, spend)
         for packing in islice(packings, _MAX_PACKINGS):
             self.offsets = regions.lower_of(buffers, part, self.offsets, packing)
             self._size = buffers.height(self.offsets)
             if self._size <= target:
                 return
+
+    def _is_worth_reranking(self) -> bool:
+        capacity = self._budget.capacity
+        if self._stopped or len(self.offsets) > _RERANK_UP_TO:
+            return False
+        if capacity is not None:
+            return self.floor <= capacity < self._size
+        tolerance = _CLOSE_ENOUGH if self._budget.time_limit is None else 0
+        return self._size - self.floor > tolerance * self.floor
 
     def _backtrack(self) -> None:
         """Work on the highest part for as long as that can gain anything."""

@@ -27,15 +27,19 @@ def repackings(region: Region, target: int, spend: Callable[[int], bool]) -> Ite
     `target`. It is over when that makes no difference to the height.
     """
     buffers, packer = region.buffers, SkylinePacker(region.buffers, region.ground)
-    for ranking in _starts():
-        scores, last_height = ranking(buffers, region.lifetimes).astype(np.float64), 0
-        for _ in range(_PACKINGS_PER_ROUND):
+    promotion_matters = False
+    for done, ranking in enumerate(_starts()):
+        scores, last_height = ranking(buffers, region.lifetimes).astype(np.float64), None
+        # If promotion changed nothing under the plain rankings, fresh starts are the only hope.
+        is_promoting = promotion_matters or done < len(_RANKINGS)
+        for _ in range(_PACKINGS_PER_ROUND if is_promoting else 1):
             offsets = packer.try_to_pack(rankings.best_first(scores), spend)
             if offsets is None:
                 return
             yield offsets
             if buffers.height(offsets) == last_height:
                 break
+            promotion_matters |= last_height is not None
             last_height = buffers.height(offsets)
             scores[offsets + buffers.size > target] *= _PROMOTION
 
