@@ -2,9 +2,9 @@
 
 from onert_backend.planning.budget import Budget, Deadline, Progress
 
-# Work is counted in steps of a few nanoseconds. This much, about a third of a second, is always
+# Work is counted in steps of a few nanoseconds. This much, a fraction of a second, is always
 # allowed, so that a problem of ordinary size gets the same plan however little time is left.
-_GRACE = 100_000_000
+_GRACE = 40_000_000
 
 
 class Watch:
