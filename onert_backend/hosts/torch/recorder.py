@@ -22,7 +22,10 @@ from onert_backend.hosts.torch.ledger import Entry, Ledger, is_wrapper
 from onert_backend.hosts.torch.record import Kind, Operator, Phase, StepRecord
 
 # PyTorch differentiates these by another formula, with other roundings, if it is being watched.
-_SHY = {"prod", "cumprod", "masked_fill.Tensor"}
+_SHY = {
+    *("prod", "cumprod", "masked_fill.Tensor"),
+    *("max.default", "min.default", "median.default", "nanmedian.default"),
+}
 _WATCHING = torch._C.DispatchKeySet(torch._C.DispatchKey.Python)
 
 

@@ -22,7 +22,7 @@ _UNREPEATABLE = {
     *("index_put", "_index_put_impl", "_unsafe_index_put", "put", "index_copy", "index_add"),
     *("index_reduce", "scatter", "scatter_add", "scatter_reduce", "bincount", "histc", "cumsum"),
     *("max_unpool2d", "max_unpool3d", "median", "kthvalue", "_cudnn_rnn", "miopen_rnn"),
-    *("mkldnn_rnn_layer", "_cudnn_ctc_loss", "_ctc_loss", "_embedding_bag"),
+    *("mkldnn_rnn_layer", "_cudnn_ctc_loss", "_ctc_loss", "_embedding_bag", "linalg_lstsq"),
 }
 
 # They write every element of their first argument, and read none.

@@ -1,0 +1,110 @@
+"""Training within a capacity beside plain PyTorch, each run in a fresh process."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import pytest
+
+from examples.torch_models import TEXT_MODELS
+from tests.support import ROOT
+
+MODELS = (*TEXT_MODELS, "MobileNetV2")
+STEPS = 12
+PLANNING_STEPS = 3  # The first evicts, and the next two are logged for the arena.
+MIB = 1 << 20
+
+
+def train(name, *options):
+    command = ["-m", "examples.train_within", name, "--steps", STEPS, *options]
+    done = subprocess.run(
+        [sys.executable, *map(str, command)],
+        cwd=ROOT,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},  # CPU time then has no waiting in it.
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def side_by_side(name, *runs):
+    """Train with each list of options, two at a time so that they meet the same noise."""
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda options: train(name, *options), runs))
+
+
+def capacity_for(name, share, *options):
+    """Return room for what lasts, and a share of what the passes allocate by PyTorch's profiler."""
+    survey = train(name, "--survey", *options)
+    return survey["lasting"] + int(share * survey["passes"])
+
+
+def seconds(run):
+    return statistics.median(run["cpu_seconds"][PLANNING_STEPS:])
+
+
+@cache
+def within(name, share):
+    """Return a capacity, a run within it, and a plain run."""
+    capacity = capacity_for(name, share)
+    return capacity, *side_by_side(name, ["--capacity", capacity], [])
+
+
+def assert_held(capacity, ours, plain):
+    assert ours["losses"] == plain["losses"]
+    assert ours["fits"]
+    assert ours["resident"] <= 1.1 * capacity + 64 * MIB
+
+
+@pytest.mark.parametrize(("name", "share"), [*((name, 0.5) for name in MODELS), (MODELS[-1], 0.3)])
+def test_capacity_holds_on_every_step(record, name, share):
+    capacity, ours, plain = within(name, share)
+    record(
+        "Within a share of what forward and backward allocate",
+        {
+            "model": name,
+            "share": f"{share}",
+            "capacity, MiB": capacity // MIB,
+            "tensors, MiB": ours["peak_bytes"] // MIB,
+            "resident, MiB": ours["resident"] // MIB,
+            "plain resident, MiB": plain["resident"] // MIB,
+            "time over plain": f"{seconds(ours) / seconds(plain):.2f}",
+            "first step over plain's": f"{ours['cpu_seconds'][0] / plain['cpu_seconds'][0]:.2f}",
+            "extra work": f"{ours['extra_work']:.0%}",
+        },
+    )
+    assert_held(capacity, ours, plain)
+
+
+def test_half_the_memory_costs_little_time(record):
+    runs = [within(name, 0.5) for name in MODELS]
+    times = [seconds(ours) / seconds(plain) for _, ours, plain in runs]
+    mean = statistics.geometric_mean(times)
+    record("Time over plain at a share of 0.5", {"geometric mean": f"{mean:.2f}"})
+    assert max(times) <= 1.4
+    assert mean <= 1.25
+
+
+@pytest.mark.parametrize("name", TEXT_MODELS)
+def test_no_slower_than_checkpointing_at_its_peak(record, name):
+    capacity = capacity_for(name, 1, "--checkpointing")
+    ours, theirs, plain = side_by_side(name, ["--capacity", capacity], ["--checkpointing"], [])
+    record(
+        "At the peak of Transformers' checkpointing",
+        {
+            "model": name,
+            "capacity, MiB": capacity // MIB,
+            "our time over plain": f"{seconds(ours) / seconds(plain):.2f}",
+            "its time over plain": f"{seconds(theirs) / seconds(plain):.2f}",
+            "ours over its": f"{seconds(ours) / seconds(theirs):.2f}",
+            "our resident, MiB": ours["resident"] // MIB,
+            "its resident, MiB": theirs["resident"] // MIB,
+        },
+    )
+    assert_held(capacity, ours, plain)
+    assert seconds(ours) <= 1.05 * seconds(theirs)
