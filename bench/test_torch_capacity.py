@@ -15,7 +15,8 @@ from tests.support import ROOT
 
 MODELS = (*TEXT_MODELS, "MobileNetV2")
 STEPS = 12
-PLANNING_STEPS = 3  # The first evicts, and the next two are logged for the arena.
+PLANNING_STEPS = 3  # The first evicts, the second is logged, and the third fills a new arena.
+COMPILED = ["--budget", 0.2]  # torch.compile's activation memory budget
 MIB = 1 << 20
 
 
@@ -48,6 +49,10 @@ def seconds(run):
     return statistics.median(run["cpu_seconds"][PLANNING_STEPS:])
 
 
+def setting_up(run):
+    return sum(run["cpu_seconds"][:PLANNING_STEPS])
+
+
 @cache
 def within(name, share):
     """Return a capacity, a run within it, and a plain run."""
@@ -74,7 +79,7 @@ def test_capacity_holds_on_every_step(record, name, share):
             "resident, MiB": ours["resident"] // MIB,
             "plain resident, MiB": plain["resident"] // MIB,
             "time over plain": f"{seconds(ours) / seconds(plain):.2f}",
-            "first step over plain's": f"{ours['cpu_seconds'][0] / plain['cpu_seconds'][0]:.2f}",
+            "setting up, seconds": f"{setting_up(ours) - setting_up(plain):.1f}",
             "extra work": f"{ours['extra_work']:.0%}",
         },
     )
@@ -93,17 +98,22 @@ def test_half_the_memory_costs_little_time(record):
 @pytest.mark.parametrize("name", TEXT_MODELS)
 def test_no_slower_than_checkpointing_at_its_peak(record, name):
     capacity = capacity_for(name, 1, "--checkpointing")
-    ours, theirs, plain = side_by_side(name, ["--capacity", capacity], ["--checkpointing"], [])
+    compiled_peak = capacity_for(name, 1, *COMPILED)  # This also fills the compiler's cache.
+    ours, theirs, plain, compiled = side_by_side(
+        name, ["--capacity", capacity], ["--checkpointing"], [], COMPILED
+    )
     record(
-        "At the peak of Transformers' checkpointing",
+        "At the peak of Transformers' checkpointing. Times are over plain PyTorch's",
         {
             "model": name,
-            "capacity, MiB": capacity // MIB,
-            "our time over plain": f"{seconds(ours) / seconds(plain):.2f}",
-            "its time over plain": f"{seconds(theirs) / seconds(plain):.2f}",
+            "its peak, MiB": capacity // MIB,
+            "its time": f"{seconds(theirs) / seconds(plain):.2f}",
+            "our time": f"{seconds(ours) / seconds(plain):.2f}",
             "ours over its": f"{seconds(ours) / seconds(theirs):.2f}",
-            "our resident, MiB": ours["resident"] // MIB,
             "its resident, MiB": theirs["resident"] // MIB,
+            "our resident, MiB": ours["resident"] // MIB,
+            "compiled peak, MiB": compiled_peak // MIB,
+            "compiled time": f"{seconds(compiled) / seconds(plain):.2f}",
         },
     )
     assert_held(capacity, ours, plain)

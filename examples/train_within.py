@@ -8,6 +8,7 @@ With no capacity it is plain PyTorch, which can also save memory in two ways of 
 import argparse
 import gc
 import json
+import os
 import time
 from pathlib import Path
 
@@ -40,6 +41,12 @@ def held_by(model, batch):
     return sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers(), *batch))
 
 
+def cpu_seconds():
+    """Return the CPU time of this process and of its children, which do the planning."""
+    children = os.times()
+    return time.process_time() + children.children_user + children.children_system
+
+
 def train(model, batch, capacity, steps):
     """Return each step's loss and time, and the resident peak less Python and the libraries."""
     step = training_step(model)
@@ -47,14 +54,13 @@ def train(model, batch, capacity, steps):
     start = resident("VmRSS") - held_by(model, batch)
     if capacity:
         step = planned(step, capacity=capacity)
-    losses, seconds, waits = [], [], []
+    losses, seconds = [], []
     for _ in range(steps):
-        started, clock = time.process_time(), time.perf_counter()
+        started = cpu_seconds()
         losses.append(step(*batch))
-        seconds.append(time.process_time() - started)
-        waits.append(time.perf_counter() - clock)
-    result = {"losses": losses, "cpu_seconds": seconds, "wall_seconds": waits}
-    return result | {"resident": resident("VmHWM") - start} | (vars(step.stats) if capacity else {})
+        seconds.append(cpu_seconds() - started)
+    result = {"losses": losses, "cpu_seconds": seconds, "resident": resident("VmHWM") - start}
+    return result | (vars(step.stats) if capacity else {})
 
 
 def main():

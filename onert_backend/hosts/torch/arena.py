@@ -45,17 +45,17 @@ class StepArena:
 
     Args:
         plan_file: Where the plan is kept between runs.
-        may_step_aside: Whether to leave steps to the heap if the arena does not help. The heap's
-            waste has no bound, so a capacity rules that out.
+        capacity: That of the steps, if any. The heap's waste has no bound, so they are then never
+            left to it: not before there is a plan, and not if the arena does not help.
 
     Raises:
         BackendUnavailableError: If there is no torch, or no C++ compiler that works with it.
     """
 
-    def __init__(self, plan_file: StrPath | None, *, may_step_aside: bool = True) -> None:
+    def __init__(self, plan_file: StrPath | None, capacity: int | None = None) -> None:
         self._session = Session()
         self._file = None if plan_file is None else Path(plan_file).absolute()
-        self._may_step_aside = may_step_aside
+        self._may_step_aside = capacity is None
         self._stats = ArenaStats()
         self._plan: StepPlan | None = None
         self._steady = _NO_TABLE  # the plan's table, as amended by what later steps have shown
@@ -65,6 +65,8 @@ class StepArena:
         self._steps = self._whole_steps = 0  # the second counts only since the last exception
         self._poor_steps = self._useless_steps = self._attempts = 0
         self._load()
+        if capacity is not None and self._plan is None:
+            self._move(_span(capacity))
 
     @property
     def stats(self) -> ArenaStats:

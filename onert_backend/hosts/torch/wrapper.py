@@ -71,7 +71,7 @@ class PlannedStep(Generic[_Arguments, _Result]):
             raise InvalidInputError(f"planned takes a function that runs one step, not {step!r}.")
         functools.update_wrapper(self, step, updated=())
         self._step, self._capacity = step, None if capacity is None else _checked(capacity)
-        self._arena = _open_arena(plan_file, is_optional=capacity is not None)
+        self._arena = _open_arena(plan_file, self._capacity)
         self._watcher: Watcher | None = None
         self._busy, self._closed = threading.Lock(), False
 
@@ -155,11 +155,11 @@ def _checked(capacity: int | str) -> int:
     return size_in_bytes(capacity, "The capacity")
 
 
-def _open_arena(plan_file: StrPath | None, *, is_optional: bool) -> StepArena | None:
+def _open_arena(plan_file: StrPath | None, capacity: int | None) -> StepArena | None:
     try:
-        return StepArena(plan_file, may_step_aside=not is_optional)
+        return StepArena(plan_file, capacity)
     except BackendUnavailableError as error:
-        if not is_optional or importlib.util.find_spec("torch") is None:
+        if capacity is None or importlib.util.find_spec("torch") is None:
             raise
         _logger.warning(
             "There is no arena. Tensors stay within the capacity, but on the CPU the heap may "
