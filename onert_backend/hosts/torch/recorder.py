@@ -2,6 +2,7 @@
 
 import bisect
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -98,6 +99,8 @@ class Recorder:
         self._guide: Guide | None = None
         self._shy_result: torch.Tensor | None = None  # whose node does not exist yet
         self._reset()
+        # PyTorch would warn of our hooks, which the user can do nothing about.
+        warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global")
 
     @contextmanager
     def step(self, inputs: Any, guide: Guide | None = None) -> Iterator[None]:
@@ -222,8 +225,12 @@ class Recorder:
         position = bisect.bisect_right(self._first_nodes, node._sequence_nr()) - 1
         return Operator(name, self._node_modules[position], Phase.BACKWARD)
 
+    def _is_watching(self) -> bool:
+        """Whether a hook is ours to act on: not in another thread, nor traced by a compiler."""
+        return not torch.compiler.is_compiling() and threading.get_ident() == self._thread
+
     def _enter_module(self, module: torch.nn.Module, _: Any) -> None:
-        if threading.get_ident() != self._thread:
+        if not self._is_watching():
             return
         if module not in self._names:
             self._name_all(module)
@@ -231,7 +238,7 @@ class Recorder:
         self._mark_nodes()
 
     def _leave_module(self, *_: Any) -> None:
-        if threading.get_ident() == self._thread and len(self._modules) > 1:
+        if self._is_watching() and len(self._modules) > 1:
             self._modules.pop()
             self._mark_nodes()
 
@@ -247,11 +254,11 @@ class Recorder:
                 self.ledger.label(tensor, Kind.WEIGHTS, name)
 
     def _enter_optimizer(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        if threading.get_ident() == self._thread:
+        if self._is_watching():
             self._optimizers += 1
 
     def _leave_optimizer(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        if threading.get_ident() != self._thread:
+        if not self._is_watching():
             return
         self._optimizers -= 1
         self._stepped.add(optimizer)

@@ -1,13 +1,15 @@
 """Which steps are watched, and which of them is the one to describe."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from onert_backend.errors import StateError
+from onert_backend.hosts.torch.compiling import has_compiled
 from onert_backend.hosts.torch.describing import Description
 from onert_backend.hosts.torch.recomputing.governor import CapacityStats, Governor
 from onert_backend.hosts.torch.recorder import Recorder
+
+_Result = TypeVar("_Result")
 
 _FIRST_STEP = "This is the first step, with the optimizer's state counted from its start."
 _FULLEST_STEP = "This is the fullest of the steps since the last one that had no plan."
@@ -19,6 +21,7 @@ class Watcher:
     def __init__(self, capacity: int | None) -> None:
         self._capacity, self._recorder = capacity, Recorder()
         self._governor = None if capacity is None else Governor(capacity, self._recorder)
+        self._is_compiled = capacity is None and has_compiled()
         self._first_peak = 0
 
     @property
@@ -28,19 +31,17 @@ class Watcher:
             self._governor.stats if self._governor else CapacityStats(peak_bytes=self._first_peak)
         )
 
-    @contextmanager
-    def step(self, inputs: Any) -> Iterator[None]:
+    def run(self, step: Callable[[], _Result], inputs: Any) -> _Result:
         """Run one step on this thread."""
-        recorder = self._recorder
         if self._governor:
             with self._governor.step(inputs):
-                yield
-        elif recorder.record is None and not recorder.census.has_compiled:
-            with recorder.step(inputs):
-                yield
-            self._first_peak = recorder.ledger.record.repeated().peak()[1]
-        else:
-            yield
+                return step()
+        if self._recorder.record is not None or self._is_compiled:
+            return step()
+        with self._recorder.step(inputs):
+            result = step()
+        self._first_peak = self._recorder.ledger.record.repeated().peak()[1]
+        return result
 
     def describe(self, name: str) -> Description:
         """Return a step that has run.
@@ -53,7 +54,7 @@ class Watcher:
         elif self._recorder.record:
             self._recorder.count_new_state()
             record, extra_work, note = self._recorder.record.repeated(), 0, _FIRST_STEP
-        elif self._recorder.census.has_compiled and not self._governor:
+        elif self._is_compiled:
             raise StateError(
                 "The step was not watched, since that would change what torch.compile makes of it. "
                 "For its tensors' names, run it once without torch.compile, or with a capacity."

@@ -86,6 +86,11 @@ class PlannedStep(Generic[_Arguments, _Result]):
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        from onert_backend.hosts.torch.compiling import run_untraced  # It imports torch.
+
+        return run_untraced(lambda: self._run(*arguments, **options))
+
+    def _run(self, /, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
         # A call from inside the step, or from a second thread, is not a step of its own.
         if not self._busy.acquire(blocking=False):
             return self._step(*arguments, **options)
@@ -96,9 +101,9 @@ class PlannedStep(Generic[_Arguments, _Result]):
                 from onert_backend.hosts.torch.watching import Watcher  # It imports torch.
 
                 self._watcher = Watcher(self._capacity)
-            arena = self._arena.step() if self._arena else nullcontext()
-            with arena, self._watcher.step((arguments, options)):
-                return self._step(*arguments, **options)
+            with self._arena.step() if self._arena else nullcontext():
+                step = functools.partial(self._step, *arguments, **options)
+                return self._watcher.run(step, (arguments, options))
         finally:
             self._busy.release()
             if self._closed:

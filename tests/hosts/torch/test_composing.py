@@ -160,6 +160,7 @@ LAYERS = {
     "attention": attention,
     "shapes from the data": lambda layer, x: x.sin().tanh() + x[x[:, 0] > 0].square().mean(),
     "product": lambda layer, x: x.sin().tanh() * (1 + x / 9).prod(1, keepdim=True),
+    "greatest of all": lambda layer, x: x.sin().tanh() - x.max(),
     "complex": lambda layer, x: (x * (1 + 2j)).conj().exp().imag.tanh(),
     "custom function": lambda layer, x: Cube.apply(x.sin().tanh()).sin(),
     "kernel that writes by address": lambda layer, x: ByAddress.apply(x).sin().sin().tanh(),
@@ -365,11 +366,15 @@ def test_training_goes_on_after_an_exception():
         losses[-1].backward()
 
 
+def counting_backend(graphs):
+    return lambda graph, _: graphs.append(graph) or graph
+
+
 def test_compiled_model_runs_eagerly_and_says_why(caplog):
     graphs = []
 
     def compiled():
-        return torch.compile(stack(), backend=lambda graph, _: graphs.append(graph) or graph)
+        return torch.compile(stack(), backend=counting_backend(graphs))
 
     ours = Training(compiled, capacity=12 * ACTIVATION).train()
     assert ours.bits() == Training().train().bits()
@@ -378,6 +383,28 @@ def test_compiled_model_runs_eagerly_and_says_why(caplog):
     assert not graphs
     ours.model(torch.randn(ROWS, WIDTH))
     assert graphs  # Outside the step it compiles as before.
+
+
+@pytest.mark.parametrize("is_late", [False, True], ids=["beforehand", "in the first step"])
+def test_model_stays_compiled_with_no_capacity(is_late):
+    graphs = []
+    training, compile_ = Training(), partial(torch.compile, backend=counting_backend(graphs))
+    torch.compiler.reset()
+    if is_late:
+        training.passes = lambda model, inputs: mean_square(compile_(model), inputs)
+    else:
+        training.model = compile_(training.model)
+    training.step = planned(training.run)
+    assert training.train().bits() == Training().train().bits()
+    assert graphs
+
+
+def test_compiling_a_planned_step_runs_it_eagerly_and_says_why(caplog):
+    ours = Training(capacity=12 * ACTIVATION)
+    step, ours.step = ours.step, torch.compile(ours.step, backend="eager")
+    assert ours.train().bits() == Training().train().bits()
+    assert step.stats.fits
+    assert caplog.text.count("Compile first") == 1
 
 
 def rank_main(rank, store):

@@ -1,7 +1,6 @@
 """Holding steps within a capacity: when to plan, and what to tell the user."""
 
 import logging
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import torch
 
 from onert_backend._values import format_bytes
 from onert_backend.errors import OnertBackendError
+from onert_backend.hosts.torch.compiling import has_compiled
 from onert_backend.hosts.torch.recomputing.estimates import Estimates
 from onert_backend.hosts.torch.recomputing.holding import Holder
 from onert_backend.hosts.torch.recomputing.schedule import Schedule, plan_schedule
@@ -23,6 +23,11 @@ _logger = logging.getLogger(__name__)
 _MAX_SCHEDULES = 8
 _PROMPT_PLANS = 4  # After so many, each plan doubles the steps to wait for the next.
 _LOOSE_FIT = 0.8  # A step below this share of its schedule's bytes deserves one of its own.
+_RUNS_EAGERLY = (
+    "Under a capacity, what torch.compile wraps runs eagerly: its fused kernels can be neither "
+    "counted nor replayed. To keep it compiled, give no capacity, and set "
+    "torch._functorch.config.activation_memory_budget."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,14 +54,6 @@ class Governor:
         self._recorder, self._estimates = recorder, Estimates()
         self._schedules: list[Schedule] = []  # the oldest first
         self._plans = self._steps_to_wait = 0
-        if recorder.census.has_compiled:
-            _logger.warning(
-                "Under a capacity, what torch.compile wraps runs eagerly: its fused kernels can be "
-                "neither counted nor replayed. To keep it compiled, give no capacity, and set "
-                "torch._functorch.config.activation_memory_budget."
-            )
-            # PyTorch would warn of the recorder's hooks, which the user can do nothing about.
-            warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global")
 
     @contextmanager
     def step(self, inputs: Any) -> Iterator[None]:
@@ -71,6 +68,9 @@ class Governor:
             tape.running(),
         ):
             yield
+        is_first = self.stats.fits is None
+        if is_first and has_compiled():  # Only now, since the step itself may call `torch.compile`.
+            _logger.warning("%s", _RUNS_EAGERLY)
         self._review(holder, recorder.ledger.record)
 
     def _review(self, holder: Holder, record: StepRecord) -> None:
