@@ -137,7 +137,7 @@ def test_smaller_last_batch_is_no_reason_to_plan_again(compare):
     stats = compare([16, 16, 16, 5] * 3)
     assert stats.plans == 0
     assert stats.improvised_bytes > 0
-    assert stats.planned > 10 * stats.fallbacks
+    assert stats.planned_bytes > 10 * stats.fallback_bytes
 
 
 def test_pattern_that_changes_for_good_is_planned_again(compare):
