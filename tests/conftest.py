@@ -7,9 +7,6 @@ import onert_backend as ob
 from onert_backend.cli import main
 from tests.support import SHARED, Outcome
 
-# PyTorch's threads spin while they wait, which makes its tests ten times slower on a busy machine.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -18,6 +15,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # PyTorch's threads spin while they wait, which slows its tests on a busy machine. This is a
+    # hook because the benchmarks import this module, and must time PyTorch as it comes.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 @pytest.fixture
