@@ -15,6 +15,7 @@ from tests.support import ROOT
 
 MODELS = (*TEXT_MODELS, "MobileNetV2")
 STEPS = 12
+PAIRS = 3  # of runs, whose median counts. One pair's ratio varies by as much as its margin.
 PLANNING_STEPS = 3  # The first evicts, the second is logged, and the third fills a new arena.
 COMPILED = ["--budget", 0.2]  # torch.compile's activation memory budget
 MIB = 1 << 20
@@ -99,9 +100,11 @@ def test_half_the_memory_costs_little_time(record):
 def test_no_slower_than_checkpointing_at_its_peak(record, name):
     capacity = capacity_for(name, 1, "--checkpointing")
     compiled_peak = capacity_for(name, 1, *COMPILED)  # This also fills the compiler's cache.
-    ours, theirs, plain, compiled = side_by_side(
-        name, ["--capacity", capacity], ["--checkpointing"], [], COMPILED
-    )
+    plain, compiled = side_by_side(name, [], COMPILED)
+    pairs = [
+        side_by_side(name, ["--capacity", capacity], ["--checkpointing"]) for _ in range(PAIRS)
+    ]
+    ours, theirs = sorted(pairs, key=lambda pair: seconds(pair[0]) / seconds(pair[1]))[PAIRS // 2]
     record(
         "At the peak of Transformers' checkpointing. Times are over plain PyTorch's",
         {
