@@ -118,7 +118,7 @@ def _training(training: Training, *, is_largest_batch: bool) -> Iterator[Fact]:
         yield Fact("batch", "Batch", counted(training.batch, "sample"), remark)
     if training.recomputed:
         value = tally(training.recomputed, _MAX_NAMES)
-        price = f"{training.extra_work:.1%} more arithmetic"
+        price = f"{training.extra_work:.1%} more work"
         remark = f"Run again in place of keeping the results, for {price}."
     else:
         value, remark = "Nothing", "Each activation is kept until the backward pass has used it."

@@ -54,10 +54,7 @@ class Description:
     def verdict(self) -> Fit:
         """Return the bytes at the step's peak, with its tensors placed. This loads Numba."""
         (time, peak), operators = self.record.peak(), self.record.operators
-        labels = [
-            Label(block.name, block.kind.value, block.shape, block.dtype, block.operator)
-            for block in self.blocks
-        ]
+        labels = [_label(block) for block in self.blocks]
         steps = {k: f"{each.phase} {each.module} {each.name}" for k, each in enumerate(operators)}
         replays = [each.module or each.name for each in operators if each.phase is Phase.REPLAY]
         return Fit(
@@ -73,6 +70,11 @@ class Description:
             ),
             recording=Recording(host="PyTorch", labels=labels, steps=steps, meanings=_MEANINGS),
         )
+
+
+def _label(block: Block) -> Label:
+    kind = block.kind.value
+    return Label(block.origin or kind, kind, block.shape, block.dtype, block.operator)
 
 
 def write_step_report(description: Description, path: StrPath) -> None:

@@ -60,10 +60,14 @@ class Block:
     died: int = INT64_MAX
 
     @property
+    def origin(self) -> str:
+        """Its module and operator, such as "layers.0.mlp addmm". Empty if it has neither."""
+        return f"{self.module} {self.operator}".strip()
+
+    @property
     def name(self) -> str:
         """A description such as "layers.0.mlp addmm float32[64, 512]"."""
-        parts = self.module, self.operator, f"{self.dtype}{list(self.shape)}"
-        return " ".join(filter(None, parts))
+        return f"{self.origin} {self.dtype}{list(self.shape)}".lstrip()
 
 
 @dataclass

@@ -59,10 +59,17 @@ def test_trace_of_a_step_that_recomputes_is_within_its_capacity(tmp_path):
 def test_report_totals_each_kind_and_says_what_it_leaves_out(tmp_path):
     Training(small, capacity="1GiB").train().step.write_report(tmp_path / "step.html")
     page = (tmp_path / "step.html").read_text()
-    assert "1 tanh float32[512, 16]" in page
+    assert ("1 tanh" in page, "float32 512x16" in page) == (True, True)
     assert all(kind in page for kind in ("Weights", "Optimizer state", "Gradients", "Activations"))
     assert f"{2 * WEIGHTS + 2 * 4:,}" in page  # AdamW's two moments, and a count for each weight
     assert "Python, the libraries" in page
+
+
+def test_report_with_no_capacity_suggests_one(tmp_path):
+    step = planned(Training(small).run)
+    step(torch.randn(ROWS, WIDTH))
+    step.write_report(tmp_path / "step.html")
+    assert "Give the step a <code>capacity</code>" in (tmp_path / "step.html").read_text()
 
 
 def test_report_before_any_step_is_refused(tmp_path):
