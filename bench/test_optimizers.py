@@ -1,6 +1,7 @@
 """`apply_all` on cpu-numba, beside PyTorch's fused Adam and beside the memory's bandwidth."""
 
 import math
+import time
 import timeit
 
 import numpy as np
@@ -18,6 +19,7 @@ TARGETS = {VWW: 5, "300 of 1,024 values": 5, "20 of 1,048,576 values": 1}  # tim
 
 # A step reads the weight, the gradient and both moments, and writes all but the gradient.
 ADAM_BYTES_PER_VALUE = 7 * 4
+LEAD_IN_SECONDS = 0.05  # PyTorch's threads spin for some milliseconds after their work.
 
 
 def weight_shapes(model):
@@ -46,9 +48,17 @@ def contestants(shapes):
     return registry, parameters
 
 
+def seconds_of(job, calls):
+    """Time a job once its own threads are awake, and those of the job before have gone to sleep."""
+    settled = time.perf_counter() + LEAD_IN_SECONDS
+    while time.perf_counter() < settled:
+        job()
+    return timeit.timeit(job, number=calls) / calls
+
+
 def fastest(jobs, calls):
     """Return each job's best seconds. Taking turns gives all the same share of any noise."""
-    rounds = [[timeit.timeit(job, number=calls) / calls for job in jobs] for _ in range(40)]
+    rounds = [[seconds_of(job, calls) for job in jobs] for _ in range(40)]
     return np.min(rounds, axis=0)
 
 
