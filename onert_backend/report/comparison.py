@@ -51,10 +51,11 @@ def compare_planners(fit: Fit, deadline: Deadline) -> Comparison | None:
     is_quick = _is_quick(plan.problem)
     for name, remark in _RIVALS.items():
         if (is_quick or name in _FAST_AT_ANY_SIZE) and not deadline.is_over(progress):
-            size = solve(plan.problem, deadline.budget(), name).size
-            comparison.results.append(Rival(name, remark, size))
-        else:
-            comparison.left_out.append(name)
+            rival = solve(plan.problem, deadline.budget(), name)
+            if rival.planner == name:  # One that was cut short gives another planner's plan.
+                comparison.results.append(Rival(name, remark, rival.size))
+                continue
+        comparison.left_out.append(name)
     return comparison
 
 

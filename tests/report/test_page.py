@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import onert_backend as ob
 from onert_backend.planning.budget import Deadline
 from onert_backend.report import comparison, layout
+from tests.planning import families
 from tests.report.verdicts import chain
 from tests.support import problem_of, problems, random_problem, run_python
 
@@ -44,6 +45,12 @@ def test_slow_planners_are_left_out_of_a_large_problem_and_named(report, monkeyp
     assert "wic, first_fit." in text
     assert "<b>bump</b>" in text
     assert "<b>wic</b>" not in text
+
+
+def test_planner_that_is_stopped_midway_is_left_out():
+    fit, answers = ob.fit(families.aligned("random", 100_000), planner="bump"), iter([False])
+    compared = comparison.compare_planners(fit, Deadline(progress=lambda _: next(answers, True)))
+    assert compared.left_out == ["wic", "first_fit", "bump"]
 
 
 @pytest.mark.parametrize("option", [{"in_place": True}, {"pools": [300, None]}], ids=str)
