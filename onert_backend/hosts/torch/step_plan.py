@@ -1,21 +1,15 @@
 """A step's plan: making it in a child process, saving it and loading it."""
 
 import json
-import os
-import subprocess
-import sys
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from onert_backend._files import StrPath, read_bytes
 from onert_backend._values import Int64Array, frozen_integers
-from onert_backend.errors import InvalidInputError, PlanError
+from onert_backend.errors import InvalidInputError
 from onert_backend.formats.plan_json import parse_plan_json, write_plan_json
-from onert_backend.formats.plans import load_plan
-from onert_backend.formats.trace_csv import write_trace
+from onert_backend.hosts.torch.child import call_in_child
 from onert_backend.hosts.torch.lifetimes import NOWHERE, counterparts, steady_problem
 from onert_backend.hosts.torch.session import Log
 from onert_backend.program.model_plan import AnyPlan
@@ -53,22 +47,7 @@ def load_step_plan(path: StrPath) -> StepPlan:
 def plan_step(first: Log, before: Log, last: Log) -> StepPlan:
     """Plan the last step, in a child process so that Numba's memory never counts against ours."""
     problem = steady_problem(before, last)
-    with tempfile.TemporaryDirectory() as folder:
-        trace, result = Path(folder, "step.csv"), Path(folder, "plan.json")
-        write_trace(problem, trace)
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", "onert_backend", "plan", trace, "-o", result],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode:
-            raise PlanError(
-                f"The planner stopped with status {done.returncode}. {done.stderr[-500:]}"
-            )
-        plan = load_plan(result)
-
+    plan = call_in_child("onert_backend.api:plan", problem)
     offsets = np.full(len(last.sizes) + 1, NOWHERE, np.int64)  # NOWHERE indexes the extra one.
     offsets[list(map(int, problem.ids))] = plan.offsets
     return StepPlan(
