@@ -1,7 +1,11 @@
 """Measuring in a fresh process, where peak memory is the job's own."""
 
+import json
 import multiprocessing
+import os
 import re
+import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -10,6 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 import onert_backend as ob
+from tests.support import ROOT
+
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # CPU time then has no waiting in it.
 
 
 class Run(NamedTuple):
@@ -22,6 +29,19 @@ class Run(NamedTuple):
 def child():
     """Return an executor of one fresh process."""
     return ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn"))
+
+
+def run_example(name, *arguments, **environment):
+    """Run one of the examples in a fresh process, and return the JSON that it prints last."""
+    done = subprocess.run(
+        [sys.executable, "-m", f"examples.{name}", *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def resident(field="VmHWM"):

@@ -1,30 +1,14 @@
 """Peak memory and step time of PyTorch training, each run in a fresh process."""
 
 import ctypes.util
-import json
-import os
 import statistics
-import subprocess
-import sys
 
+from bench.support import run_example
 from examples.torch_models import NAMES
-from tests.support import ROOT
 
 
 def train(name, *options, **environment):
-    command = [
-        sys.executable,
-        "-m",
-        "examples.train_torch",
-        name,
-        "--steps",
-        "8",
-        *map(str, options),
-    ]
-    done = subprocess.run(
-        command, cwd=ROOT, env=os.environ | environment, capture_output=True, check=True
-    )
-    return json.loads(done.stdout)
+    return run_example("train_torch", name, "--steps", 8, *options, **environment)
 
 
 def test_training_memory(record, tmp_path):

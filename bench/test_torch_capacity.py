@@ -1,17 +1,13 @@
 """Training within a capacity beside plain PyTorch, each run in a fresh process."""
 
-import json
-import os
 import statistics
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
 
+from bench.support import ONE_THREAD, run_example
 from examples.torch_models import TEXT_MODELS
-from tests.support import ROOT
 
 MODELS = (*TEXT_MODELS, "MobileNetV2")
 STEPS = 12
@@ -22,16 +18,7 @@ MIB = 1 << 20
 
 
 def train(name, *options):
-    command = ["-m", "examples.train_within", name, "--steps", STEPS, *options]
-    done = subprocess.run(
-        [sys.executable, *map(str, command)],
-        cwd=ROOT,
-        env=os.environ | {"OMP_NUM_THREADS": "1"},  # CPU time then has no waiting in it.
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
+    return run_example("train_within", name, "--steps", STEPS, *options, **ONE_THREAD)
 
 
 def side_by_side(name, *runs):

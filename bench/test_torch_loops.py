@@ -1,31 +1,19 @@
 """Peak memory of real fine-tuning loops beside plain PyTorch's, each run in a fresh process."""
 
-import json
-import os
 import statistics
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from bench.support import ONE_THREAD, run_example
 from examples.finetune_loops import LOOPS
-from tests.support import ROOT
 
 RUNS = 3
 SETTLED_STEPS = 4  # the last of a run's 8
 
 
 def finetune(loop, options):
-    done = subprocess.run(
-        [sys.executable, "-m", "examples.finetune_loops", loop, *options],
-        cwd=ROOT,
-        env=os.environ | {"OMP_NUM_THREADS": "1"},  # CPU time then has no waiting in it.
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
+    return run_example("finetune_loops", loop, *options, **ONE_THREAD)
 
 
 def settled_share(run, field):

@@ -20,9 +20,9 @@ from tests.hosts.torch.training import (
     Training,
     bits,
     mean_square,
+    on_two_ranks,
     stack,
 )
-from tests.support import run_python
 
 pytestmark = pytest.mark.usefixtures("on_the_heap")
 
@@ -424,12 +424,4 @@ def rank_main(rank, store):
 
 
 def test_two_ranks_fit_with_the_same_bits(tmp_path):
-    code = """
-import sys, torch
-from tests.hosts.torch.test_composing import rank_main
-torch.multiprocessing.start_processes(rank_main, (sys.argv[1],), nprocs=2, start_method="fork")
-print("same")
-"""
-    assert run_python(
-        code, tmp_path / "store", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1"
-    ).endswith("same")
+    assert on_two_ranks("tests.hosts.torch.test_composing", tmp_path).endswith("same")

@@ -12,6 +12,7 @@ import onert_backend as ob
 from examples import torch_models
 from examples.train_torch import lean_training_step, training_step
 from onert_backend.hosts.torch import build, planned
+from tests.hosts.torch.training import on_two_ranks
 from tests.support import run_python
 
 SAMPLE = Path(__file__).parent / "samples" / "step_v1.json"
@@ -115,15 +116,7 @@ def rank_main(rank, store):
 
 
 def test_two_ranks_train_to_the_same_bits(tmp_path):
-    code = """
-import sys, torch
-from tests.hosts.torch.test_planned import rank_main
-torch.multiprocessing.start_processes(rank_main, (sys.argv[1],), nprocs=2, start_method="fork")
-print("same")
-"""
-    assert run_python(
-        code, tmp_path / "store", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1"
-    ).endswith("same")
+    assert on_two_ranks("tests.hosts.torch.test_planned", tmp_path).endswith("same")
 
 
 def test_saved_plan_is_used_from_the_first_step_and_state_stays_out_of_it(compare):

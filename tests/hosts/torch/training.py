@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from onert_backend.hosts.torch import planned
+from tests.support import run_python
 
 WIDTH, ROWS = 16, 512
 ACTIVATION = 4 * WIDTH * ROWS  # bytes
@@ -33,6 +34,17 @@ def mean_square(model, inputs):
 
 def bits(*tensors):
     return [each.detach().flatten().view(torch.uint8).numpy().tobytes() for each in tensors]
+
+
+def on_two_ranks(module, folder):
+    """Run a module's `rank_main` in two processes. Their output ends in "same" if both pass."""
+    code = f"""
+import sys, torch
+from {module} import rank_main
+torch.multiprocessing.start_processes(rank_main, (sys.argv[1],), nprocs=2, start_method="fork")
+print("same")
+"""
+    return run_python(code, folder / "store", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
 
 
 class Training:
