@@ -87,7 +87,7 @@ def load_model(
         graph = FORMATS[format_name].read(Path(path), sizes, batch)
         return with_derived_constants(replace(graph, source=source))
     except OSError as error:
-        raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InvalidInputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None
 

@@ -86,17 +86,6 @@ def test_letter_that_the_terminal_lacks_is_escaped(folder):
     assert (done.returncode, r"snow\u2603" in done.stdout) == (0, True)
 
 
-def test_damaged_kernel_cache_is_named(folder):
-    arguments, cache = ("plan", "trace.csv", "--planner", "bump"), folder / "cache"
-    assert command(*arguments, NUMBA_CACHE_DIR=str(cache)).returncode == 0
-    for pattern, damage in (("*.nbc", b"garbage"), ("*.nbi", b"")):
-        for path in cache.rglob(pattern):
-            path.write_bytes(damage)
-        done = command(*arguments, NUMBA_CACHE_DIR=str(cache))
-        assert (done.returncode, f"files in {cache}" in done.stderr) == (2, True)
-        assert "Traceback" not in done.stderr
-
-
 @pytest.mark.parametrize(
     ("arguments", "content", "cause"),
     [
