@@ -6,6 +6,7 @@ import pytest
 
 import onert_backend as ob
 from onert_backend.targets.tflm import probe
+from tests.targets.wheel import run_all
 
 # Head plus tail that a prototype reached on reference64, with slices as copies and as views.
 PROTOTYPE = {
@@ -22,8 +23,7 @@ MAX_SECONDS = 20
 
 
 def measured(path):
-    main = ob.load_model(path).subgraphs[0]
-    return probe.measure(path.read_bytes(), 1 << 22, len(main.inputs), len(main.outputs))
+    return run_all([(path.read_bytes(), 1 << 22)])[0]
 
 
 @pytest.mark.parametrize("name", PROTOTYPE)

@@ -220,10 +220,11 @@ def optimize(
             capacity, that is done with the least extra work that fits.
         max_extra_work: The share of multiply-accumulates that tiling may add: 0.1 is 10%.
         overlap: Let a convolution, a pool or a pad write over the input that it has finished
-            with. The model is then safe only with the target's kernels.
+            with. The model is then safe only with the target's kernels, so this needs a target.
         in_place: Let reshapes, slices and elementwise operators reuse their input.
         reorder: Change the order of the operators, if that lowers the peak.
         keep_inputs: Leave the inputs intact after an invocation, even if that takes more room.
+            It needs a target too, since the kernels' scratch must avoid them.
         capacity, reserve, advice, time_limit, progress: As for `fit`.
     """
     job = Job(

@@ -14,12 +14,12 @@ from onert_backend.cli.summary import conclude, report
 from onert_backend.errors import InvalidInputError
 from onert_backend.fitting.job import DEFAULT_EXTRA_WORK
 from onert_backend.formats.c_header import HEADER_SUFFIXES
+from onert_backend.formats.models import FORMATS
 
 _TILE_HELP = "Compute the largest layers in parts, with stock operators and the same bits."
 _EXTRA_WORK_HELP = "The arithmetic that --tile may add. It is 10 unless given, and may be 0."
 _OVERLAP_HELP = (
-    "Let outputs overlap inputs. Safe only with the kernels of --target, "
-    "and without one with the REFERENCE KERNELS ONLY."
+    "Let outputs overlap inputs. The model is then safe only with the kernels of --target."
 )
 
 
@@ -51,7 +51,7 @@ def optimize(
     keep_inputs: arguments.KeepInputs = False,
 ) -> None:
     """Shrink a model's arena in TFLite Micro, with a memory plan, and with --tile a rewrite."""
-    check_output(output, source, (".tflite", *HEADER_SUFFIXES))
+    check_output(output, source, (*FORMATS["tflite"].suffixes, *HEADER_SUFFIXES))
     check_output(html, source, (".html", ".htm"))
     if reserve and capacity is None and not target:
         raise InvalidInputError("--reserve is a part of --capacity: give one too.")

@@ -43,7 +43,8 @@ def advised(fit: Fit, job: Job, levers: Sequence[Lever], attempt: Callable[[Job]
             continue
         # All the levers together are worth telling only if they beat each one alone.
         alone = [each.size for each in found if each.option in lever.option]
-        if reached.obstacle is None and reached.size < min([fit.size, *alone]):
+        to_beat = alone if fit.obstacle else [fit.size, *alone]
+        if reached.obstacle is None and all(reached.size < size for size in to_beat):
             capacity = job.limits.capacity
             fits = reached.fits if capacity is None else reached.size <= capacity
             found.append(

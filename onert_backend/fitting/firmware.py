@@ -23,6 +23,7 @@ from onert_backend.targets.tflm import (
     registrations,
     with_offline_plan,
 )
+from onert_backend.targets.tflm.mending import mended
 from onert_backend.targets.tflm.offsets import as_the_runtime_sees, proven_plan, runtime_of
 from onert_backend.targets.tflm.record import read_record
 
@@ -50,7 +51,7 @@ def fit_firmware(graph: Graph, job: Job, target: Target) -> Fit:
         lever._replace(option=f"optimize {lever.option}", combines=False)
         for lever in optimizing_levers(planned, target)
     )
-    return with_advice(fit, graph, planned, target, levers)
+    return with_advice(fit, mended(graph)[0], planned, target, levers)
 
 
 def with_advice(fit: Fit, graph: Graph, job: Job, target: Target, levers: list[Lever]) -> Fit:
@@ -80,7 +81,7 @@ def optimizing_levers(job: Job, target: Target) -> Iterator[Lever]:
     options = job.options
     if lever := tiling_lever(job):
         yield lever
-    if not options.overlap:
+    if job.target and not options.overlap:
         price = f"the model is then safe only with {KERNEL_NAMES[target.kernels]}"
         yield Lever("--overlap", price, lambda job: job.with_options(overlap=True))
     if not (options.in_place and options.reorder):
@@ -117,7 +118,7 @@ def judged(graph: Graph, job: Job, target: Target) -> Fit:
         notes.append(f"{unknown}, and the reserve is taken to cover it.")
     elif arena.unknown:
         fits, obstacle = None, f"{unknown}. Set room aside for it with --reserve."
-    warnings = (*filter(None, [obstacle]), *arena.flaws, *other_kernels(graph, target))
+    warnings = (*filter(None, [obstacle]), *other_kernels(graph, target))
     return Fit(
         fits=fits,
         parts=parts,
@@ -139,8 +140,13 @@ def firmware_of(graph: Graph, arena: Arena) -> Firmware:
         head=arena.head,
         tail=arena.tail,
         arena=arena.size,
-        operators=tuple(registration.operator for registration in registrations(graph)),
+        operators=tuple(sorted(operators_of(graph))),
     )
+
+
+def operators_of(graph: Graph) -> set[str]:
+    """Return the names of the operators that a firmware must register."""
+    return {registration.operator for registration in registrations(graph)}
 
 
 def other_kernels(graph: Graph, target: Target) -> Iterator[str]:
@@ -173,6 +179,8 @@ def check_model(graph: Graph, target: Target | None, *, keep_inputs: bool) -> Ch
         )
     keep_inputs = keep_inputs or (record is not None and record.keep_inputs)
     arena = predict(graph, target)
+    if arena.refusals:
+        raise PlanError(f"The model cannot be verified on {target.name}. {arena.refusals[0]}")
     try:
         plan = proven_plan(graph, arena, runtime_of(target), keep_inputs=keep_inputs)
     except PlanError as error:
@@ -184,7 +192,7 @@ def check_model(graph: Graph, target: Target | None, *, keep_inputs: bool) -> Ch
     )
     kept = ", and keeps the inputs" if keep_inputs else ""
     finding = f"{whose} is verified on {target.name}, with {KERNEL_NAMES[target.kernels]}{kept}."
-    return Checked(plan, " ".join([finding, *map(str, arena.refusals[:1]), *arena.flaws]))
+    return Checked(plan, finding)
 
 
 def _planned_target(graph: Graph) -> Target:

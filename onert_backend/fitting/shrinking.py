@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from onert_backend.errors import InvalidInputError, PlanError
+from onert_backend.errors import PlanError
 from onert_backend.fitting.job import Job
 from onert_backend.ir.graph import Graph
 from onert_backend.program.inference import Runtime
@@ -36,9 +36,7 @@ def obstacle_to_planning(arena: Arena) -> str | None:
 def shrunk(graph: Graph, job: Job, target: Target) -> Graph:
     """Return the model with the best safe plan, which may be its own or the runtime's."""
     options = job.options
-    if reason := obstacle_to_planning(predict(graph, target)):
-        if options.keep_inputs and not job.target:
-            raise InvalidInputError(f"The inputs cannot be kept, as that takes a plan: {reason}.")
+    if obstacle_to_planning(predict(graph, target)):
         return graph
     if "model_control_dependencies" in graph.metadata:  # They name operators by position.
         options = job.with_options(reorder=False).options
@@ -54,10 +52,9 @@ def shrunk(graph: Graph, job: Job, target: Target) -> Graph:
 
 def allowed_sharing(job: Job, target: Target) -> Runtime:
     """Return what a plan may count on, be it ours or the model's own."""
-    # With no target the kernels are anyone's, so an older plan's overlap needs asking for again.
-    portable, options = job.target is None, job.options
-    overlap = options.overlap or not portable
-    return runtime_of(target, in_place=options.in_place, overlap=overlap, portable=portable)
+    portable = job.target is None  # The kernels are then anyone's.
+    in_place = job.options.in_place
+    return runtime_of(target, in_place=in_place, overlap=not portable, portable=portable)
 
 
 def _record_for(graph: Graph, job: Job) -> Record | None:

@@ -13,11 +13,17 @@ from onert_backend.fitting.firmware import fit_firmware
 from onert_backend.fitting.generic import fit_model, fit_trace
 from onert_backend.fitting.job import Job
 from onert_backend.fitting.verdict import Fit
+from onert_backend.formats.chrome_trace import Trace
 from onert_backend.formats.models import MODEL_SUFFIXES, load_model
-from onert_backend.formats.traces import read_trace
+from onert_backend.formats.traces import load_trace
 from onert_backend.ir.graph import Graph
 from onert_backend.planning.problem import Problem, revised
 from onert_backend.program.pipeline import MODEL_ALIGNMENT, ModelOptions
+
+_WEIGHTS_UNKNOWN = (
+    "On the CPU, PyTorch's profiler does not see what was allocated before it began, such as the "
+    "weights and the optimizer's state. Give their bytes with --reserve."
+)
 
 
 def fit_source(
@@ -34,7 +40,8 @@ def fit_source(
             raise InvalidInputError(
                 "Dimensions are set as a file is read. Give them to load_model."
             )
-        name, read = "The model" if isinstance(source, Graph) else "The trace", source
+        name = "The model" if isinstance(source, Graph) else "The trace"
+        read = source if isinstance(source, Graph) else Trace(source)
     elif isinstance(source, str | os.PathLike):
         name, read = os.fspath(source), _read(Path(source), job, dims, device)
     else:
@@ -46,15 +53,17 @@ def fit_source(
     elif dims or job.target or job.options != ModelOptions():
         raise InvalidInputError(f"{name}: the options for models do not apply to a trace.")
     else:
-        fit = fit_trace(_aligned(read, alignment), job)
+        fit = fit_trace(_aligned(read.problem, alignment), job)
+        if fit.fits and read.lacks_weights and not job.limits.reserve:
+            fit = replace(fit, fits=None, obstacle=_WEIGHTS_UNKNOWN)
     return replace(fit, name=name, seconds=job.deadline.elapsed)
 
 
 def _read(
     path: Path, job: Job, dims: Mapping[str, int] | None, device: str | None
-) -> Problem | Graph:
+) -> Trace | Graph:
     if path.suffix.lower() not in MODEL_SUFFIXES:
-        return read_trace(path, device=device)
+        return load_trace(path, device)
     if device is not None:
         raise InvalidInputError(f"{path} is a model, and --device is for the profiler's trace.")
     # A search for the largest batch starts from 1, where the file leaves the batch open.

@@ -162,7 +162,7 @@ class Estimator:
         graph = self._graph
         inputs = [None if part is None else operand_of(graph, part) for part in step.inputs]
         needs = needs_with(unwired(step), inputs, [operand_of(graph, step.output)], self._target)
-        if needs.refusal or needs.flaw:
+        if needs.refusal:
             return None
         scratch = sum(map(aligned, needs.scratch))
         if step.layer:

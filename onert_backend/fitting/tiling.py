@@ -1,6 +1,7 @@
 """Choosing between a model and its tiled forms, by planning those that promise most."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -56,7 +57,9 @@ class _Chooser:
     def __init__(self, untouched: Form, job: Job, target: Target) -> None:
         self._untouched = self._smallest = untouched
         self._job, self._target = job, target
-        self._graph = compacted(folded(with_offline_plan(untouched.graph, None)))
+        self._graph = compacted(
+            folded(_with_fixed_shapes(with_offline_plan(untouched.graph, None)))
+        )
         self._work, self._tail = total_work(self._graph), predict(self._graph, target).tail
         self._planned: dict[int, Form] = {}
 
@@ -119,14 +122,17 @@ class _Chooser:
             stages=tuple(map(_described, route.stages)),
             extra_work=max(0, total_work(graph) - self._work) / max(1, self._work),
         )
-        # A kernel that is wrong for some shapes must not come to give other bits than it did.
-        arena = predict(graph, target)
-        is_sound = not arena.refusals and len(arena.flaws) == len(predict(untouched, target).flaws)
-        if not (is_sound and (tiling.folded or tiling.stages)):
+        if predict(graph, target).refusals or not (tiling.folded or tiling.stages):
             return self._untouched
         marked = with_record(graph, Record(target=None, extra_work=tiling.extra_work))
         planned = shrunk(marked, self._job, target)
         return Form(planned, predict(planned, target).size, tiling)
+
+
+def _with_fixed_shapes(graph: Graph) -> Graph:
+    """Close the open dimensions. Strips and folded padding are right for one size only."""
+    operands = tuple(replace(operand, open_axes=()) for operand in graph.operands)
+    return replace(graph, operands=operands)
 
 
 def _extra_work(form: Form) -> float:

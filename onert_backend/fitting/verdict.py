@@ -32,17 +32,17 @@ class Firmware:
     """What a model needs in TFLite Micro.
 
     Attributes:
-        target: The build that the figures are for. None if they are this machine's.
+        target: The build that the figures are for.
         head: The part of the arena that holds the tensors and the kernels' scratch.
-        tail: The part that holds the runtime's records and the state. None if it is unknown.
+        tail: The part that holds the runtime's records and the state.
         arena: The smallest that works. Setting up can take more than the head and the tail.
         operators: Those that the firmware must register.
     """
 
-    target: str | None
+    target: str
     head: int
-    tail: int | None
-    arena: int | None
+    tail: int
+    arena: int
     operators: tuple[str, ...]
 
 
@@ -155,7 +155,7 @@ class Fit:
         obstacle: Why no capacity would give a yes, as a sentence.
         warnings: Those of the notes that a user must not miss.
         name: That of the file, if there was one.
-        has_target: Whether the user named one. Without, `optimize` assumes this machine's.
+        has_target: Whether the user named one. Without, `optimize` assumes reference64.
     """
 
     fits: bool | None

@@ -29,20 +29,19 @@ def headline(fit: Fit) -> str:
     if firmware is None:
         need = f"{len(fit.plan.problem):,} buffers need {format_bytes(fit.plan.size)}"
     elif fit.obstacle and fit.fits is False:
-        return f"it does not fit: it cannot run on {firmware.target or 'TFLite Micro'} as it is"
+        return f"it does not fit: it cannot run on {firmware.target} as it is"
     elif change is None:
-        need = f"it needs an arena of {format_bytes(firmware.arena or 0)} on {firmware.target}"
+        need = f"it needs an arena of {format_bytes(firmware.arena)} on {firmware.target}"
     else:
         need = _shrinking(firmware, change)
-    if fit.size != (firmware.arena or firmware.head if firmware else fit.plan.size):
+    if fit.size != (firmware.arena if firmware else fit.plan.size):
         added = ["reserve"] if firmware else list(fit.parts)[1:]
         need += f", or {fit.size:,} with the {' and the '.join(added)}"
     if fit.fits is not None:
         need += _WHICH_FITS[fit.fits]
     elif fit.obstacle:
         need += ", and an unknown amount more"
-    is_whole = firmware is not None and firmware.arena is not None
-    return need if is_whole else f"{need}, counting tensors only"
+    return need if firmware else f"{need}, counting tensors only"
 
 
 def fields(fit: Fit) -> Iterator[Field]:
@@ -130,31 +129,24 @@ def _fullness(pool: Pool, buffers: int) -> str:
 
 
 def _shrinking(firmware: Firmware, change: Change) -> str:
-    if firmware.arena is None or change.before.arena is None:
-        what, before, after = "the head", change.before.head, firmware.head
-    else:
-        what = f"the arena on {firmware.target or 'this machine'}"
-        before, after = change.before.arena, firmware.arena
+    what = f"the arena on {firmware.target}"
+    before, after = change.before.arena, firmware.arena
     if before == after:
         return f"{what} is {format_bytes(after)} before and after"
     return f"{what} goes from {before:,} to {format_bytes(after)}"
 
 
 def _firmware(firmware: Firmware, change: Change | None) -> Iterator[Field]:
-    source = "" if firmware.target else ", measured on this machine"
-    if firmware.arena is not None:
-        yield Field("Whole arena", f"{format_bytes(firmware.arena)}, the smallest that works")
+    yield Field("Whole arena", f"{format_bytes(firmware.arena)}, the smallest that works")
     was = (
         f", down from {change.before.head:,}"
         if change and change.before.head > firmware.head
         else ""
     )
     yield Field("Head", f"{format_bytes(firmware.head)} of tensors and scratch{was}")
-    if firmware.tail is not None:
-        yield Field("Tail", f"{format_bytes(firmware.tail)} of the runtime's records{source}")
+    yield Field("Tail", f"{format_bytes(firmware.tail)} of the runtime's records")
     yield Field("Operators", ", ".join(firmware.operators))
-    if firmware.target:
-        yield Field("Runtime", RELEASE)
+    yield Field("Runtime", RELEASE)
     if change is None:
         return
     if change.tiling:

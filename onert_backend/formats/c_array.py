@@ -1,22 +1,26 @@
 """Finding a TFLite model in C source, as `xxd -i`, TFLite Micro's tools or `c_header` write it.
 
 The model is the list of numbers whose bytes 4 to 7 are TFLite's identifier, whatever its name and
-attributes. Nothing is preprocessed. No pattern backtracks, so time grows with the file's size.
+attributes. The numbers are bytes, or little-endian words.
+
+Nothing is preprocessed. No pattern backtracks, so time grows with the file's size.
 """
 
 import codecs
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from onert_backend._files import StrPath
 from onert_backend.errors import InvalidInputError
+from onert_backend.formats.tflite.survey import survey
 
-C_SUFFIXES = (".h", ".hpp", ".c", ".cc", ".cpp", ".inc")
+C_SUFFIXES = (".h", ".hpp", ".hh", ".c", ".cc", ".cpp", ".cxx", ".inc", ".ino")
 
 _IDENTIFIER = b"TFL3"
+_WIDTHS = (1, 2, 4, 8)  # of a number, in bytes
 _CHUNK = 2**20  # characters that are split into numbers at a time
 _MAX_DECLARATION = 1000  # characters before a list in which its name is sought
 
@@ -29,7 +33,12 @@ _COMMENT_OR_LITERAL = re.compile(
     """,
     re.DOTALL | re.VERBOSE,
 )
-_FIRST_EIGHT = re.compile(rb"\{ ( (?: [^,{};]*+ , ){7} [^,{};]*+ )", re.VERBOSE)
+# Directives may stand at a list's ends, as where #ifdef chooses between two declarations.
+_DIRECTIVES = rb"(?: \s*+ \# [^\r\n{}]*+ )*+"
+_FIRST_NUMBERS = re.compile(
+    rb"\{ %b ( (?: [^,{};]*+ , ){1,7} [^,{};]*+ )" % _DIRECTIVES, re.VERBOSE
+)
+_TO_THE_END = re.compile(rb"( [^#}]*+ ) %b \s*+ (\})?" % _DIRECTIVES, re.VERBOSE)
 _DECLARATOR = re.compile(rb"\b (\w++) \s*+ \[ ( [^][]*+ ) \]", re.VERBOSE)
 _INTEGER = re.compile(
     rb"""
@@ -47,7 +56,15 @@ class _Array(NamedTuple):
 
     name: str
     extent: bytes  # what stands in its square brackets
-    start: int  # just after the opening brace
+    start: int  # of its first number
+    width: int  # of each number, in bytes
+
+
+class CModel(NamedTuple):
+    """The bytes of a model, and what is odd about their array."""
+
+    data: bytes
+    notes: tuple[str, ...]
 
 
 def is_c_source(path: StrPath) -> bool:
@@ -55,8 +72,8 @@ def is_c_source(path: StrPath) -> bool:
     return Path(path).suffix.lower() in C_SUFFIXES
 
 
-def parse_c_array(source: bytes) -> bytes:
-    """Return the bytes of the one model in a C or C++ file.
+def model_in_c_array(source: bytes) -> CModel:
+    """Return the one model in a C or C++ file.
 
     Raises:
         InvalidInputError: If there is none or several, or the array is damaged.
@@ -73,17 +90,21 @@ def parse_c_array(source: bytes) -> bytes:
             "Put the one that you mean in a file of its own."
         )
     array = arrays[0]
-    end = code.find(b"}", array.start)
-    if end < 0:
-        raise InvalidInputError(f'The file is truncated: "{array.name}" has no closing brace.')
-    data = _bytes_of(code[array.start : end])
-    for stated in _stated_lengths(array, code[: array.start] + code[end:]):
-        if stated != len(data):
-            raise InvalidInputError(
-                f'"{array.name}" has {len(data):,} bytes, but its stated length is {stated:,}. '
-                "Generate the file again, or correct the length."
-            )
-    return data
+    numbers = _TO_THE_END.match(code, array.start)
+    assert numbers is not None
+    if not numbers[2]:
+        cause = "an #if or the like among its numbers" if b"#" in numbers[0] else "no closing brace"
+        raise InvalidInputError(f'The file is truncated or unclear: "{array.name}" has {cause}.')
+    data = _bytes_of(numbers[1], array.width)
+    survey(data)  # The flatbuffer itself says whether it is whole.
+    stated = _stated_lengths(array, code[: array.start] + code[numbers.end() :])
+    stale = set(stated) - {len(data), len(data) // array.width}
+    notes = tuple(
+        f'"{array.name}" has {len(data):,} bytes, but its stated length is {length:,}. '
+        "The whole array is used."
+        for length in sorted(stale)
+    )
+    return CModel(data, notes)
 
 
 def _code_of(source: bytes) -> bytes:
@@ -97,12 +118,15 @@ def _code_of(source: bytes) -> bytes:
 
 
 def _model_arrays(code: bytes) -> Iterator[_Array]:
-    for found in _FIRST_EIGHT.finditer(code):
-        if list(map(_integer, found[1].split(b",")[4:])) == list(_IDENTIFIER):
-            before = code[max(0, found.start() - _MAX_DECLARATION) : found.start()]
-            declarators = _DECLARATOR.findall(before.rpartition(b";")[2])
-            name, extent = declarators[-1] if declarators else (b"the array", b"")
-            yield _Array(name.decode(), extent, found.start(1))
+    for found in _FIRST_NUMBERS.finditer(code):
+        first = list(map(_integer, found[1].split(b",")))
+        for width in _WIDTHS:
+            head = b"".join(_packed(value, width) or b"" for value in first[: 8 // width])
+            if head[4:] == _IDENTIFIER:
+                before = code[max(0, found.start() - _MAX_DECLARATION) : found.start()]
+                declarators = _DECLARATOR.findall(before.rpartition(b";")[2])
+                name, extent = declarators[-1] if declarators else (b"the array", b"")
+                yield _Array(name.decode(), extent, found.start(1), width)
 
 
 def _why_no_model(code: bytes) -> str:
@@ -130,25 +154,33 @@ def _integer(text: bytes) -> int | None:
     return int(found["sign"] + found["decimal"])
 
 
-def _byte(text: bytes) -> int:
-    value = _integer(text)
-    if value is None or not -128 <= value <= 255:
+def _packed(value: int | None, width: int) -> bytes | None:
+    """Return the bytes of a number, signed or not, if it fits in so many."""
+    if value is None or not -(256**width) // 2 <= value < 256**width:
+        return None
+    return value.to_bytes(width, "little", signed=value < 0)
+
+
+def _number(width: int, text: bytes) -> bytes:
+    packed = _packed(_integer(text), width)
+    if packed is None:
         shown = b" ".join(text.split())[:40].decode(errors="replace")
         raise InvalidInputError(
-            f"The model's array holds {shown!r} where a byte belongs. "
-            "It must be numbers with commas between them."
+            f"The model's array holds {shown!r} where a {'byte' if width == 1 else 'word'} "
+            "belongs. It must be numbers with commas between them."
         )
-    return value % 256
+    return packed
 
 
-def _bytes_of(numbers: bytes) -> bytes:
+def _bytes_of(numbers: bytes, width: int) -> bytes:
     numbers = numbers.rstrip().removesuffix(b",")
-    byte = cache(_byte)  # Millions of numbers have a few hundred spellings.
-    parts, start = [], 0
+    number = lru_cache(4096)(partial(_number, width))  # Bytes have a few hundred spellings.
+    parts = []
+    start = 0
     while start <= len(numbers):
         comma = numbers.find(b",", start + _CHUNK)
         end = len(numbers) if comma < 0 else comma
-        parts.append(bytes(map(byte, numbers[start:end].split(b","))))
+        parts.append(b"".join(map(number, numbers[start:end].split(b","))))
         start = end + 1
     return b"".join(parts)
 

@@ -18,6 +18,7 @@ _logger = logging.getLogger(__name__)
 
 _ALIGNMENT = 64  # what PyTorch's kernels may assume
 _DEVICE_TYPES = {0: "cpu", 1: "cuda", 6: "hip", 12: "xpu", 13: "mps"}  # as c10 numbers them
+_EARLIER = "from before the trace"
 _HOW_TO_RECORD = (
     "Record one step inside `with torch.profiler.profile(profile_memory=True) as profile:`, and "
     'then call `profile.export_chrome_trace("trace.json")`.'
@@ -31,6 +32,14 @@ class _Change(NamedTuple):
     address: int
     size: int
     thread: object
+    total: int | None  # what the allocator then held, if the trace says
+
+
+class Trace(NamedTuple):
+    """The buffers of a trace, and whether it is known to leave out some that came before it."""
+
+    problem: Problem
+    lacks_weights: bool = False
 
 
 class _Call(NamedTuple):
@@ -39,7 +48,7 @@ class _Call(NamedTuple):
     name: str
 
 
-def parse_chrome_trace(data: bytes, path: StrPath, device: str | None) -> Problem:
+def parse_chrome_trace(data: bytes, path: StrPath, device: str | None) -> Trace:
     """Return the buffers of one device. `path` names the file in messages."""
     try:
         # The profiler copies names from the program as they are, be they valid JSON text or not.
@@ -55,7 +64,16 @@ def parse_chrome_trace(data: bytes, path: StrPath, device: str | None) -> Proble
         raise InvalidInputError(f"{path} has a damaged event: {error!r}.") from None
     if not changes:
         raise InvalidInputError(f"{path} has no memory events. {_HOW_TO_RECORD}")
-    return _problem(changes[_chosen(sorted(changes), device, path)], calls)
+    chosen = _chosen(sorted(changes), device, path)
+    in_order = sorted(changes[chosen], key=lambda change: change.time)
+    held = _held_at_the_start(in_order)
+    # The CPU's allocator counts only what it handed out while a profiler was running.
+    return Trace(_problem(in_order, calls, held), lacks_weights=chosen == "cpu" and not held)
+
+
+def _held_at_the_start(changes: list[_Change]) -> int:
+    first = changes[0]
+    return 0 if first.total is None else max(0, first.total - first.size)
 
 
 def _changes_by_device(events: list[Any]) -> dict[str, list[_Change]]:
@@ -65,10 +83,15 @@ def _changes_by_device(events: list[Any]) -> dict[str, list[_Change]]:
             facts = event["args"]
             kind, number = int(facts["Device Type"]), int(facts["Device Id"])
             device = _DEVICE_TYPES.get(kind, f"type{kind}") + (f":{number}" if kind else "")
-            address, size = int(facts["Addr"]), int(facts["Bytes"])
-            changes[device].append(
-                _Change(float(event["ts"]), address, size, str(event.get("tid")))
+            total = facts.get("Total Allocated")
+            change = _Change(
+                time=float(event["ts"]),
+                address=int(facts["Addr"]),
+                size=int(facts["Bytes"]),
+                thread=str(event.get("tid")),
+                total=None if total is None else int(total),
             )
+            changes[device].append(change)
     return changes
 
 
@@ -101,12 +124,13 @@ def _chosen(devices: list[str], wanted: str | None, path: StrPath) -> str:
     return matches[0]
 
 
-def _problem(changes: list[_Change], calls: dict[object, list[_Call]]) -> Problem:
+def _problem(changes: list[_Change], calls: dict[object, list[_Call]], held: int) -> Problem:
+    """Return a buffer for each allocation, and one for what was `held` and is never released."""
     upper: list[int] = []
     sizes: list[int] = []
     lower, names = [], []
     live: dict[int, int] = {}  # the buffer at each address
-    for time, change in enumerate(sorted(changes, key=lambda change: change.time), 1):
+    for time, change in enumerate(changes, 1):
         # An address that is handed out again was released, even if the profiler missed that.
         released = live.pop(change.address, None)
         if released is not None:
@@ -119,10 +143,16 @@ def _problem(changes: list[_Change], calls: dict[object, list[_Call]]) -> Proble
         elif change.size < 0 and released is None:
             lower.append(0)
             upper.append(time)
-            names.append("from before the trace")
+            names.append(_EARLIER)
+            held += change.size
         else:
             continue
         sizes.append(abs(change.size))
+    if held > 0:
+        lower.append(0)
+        upper.append(len(changes) + 1)
+        sizes.append(held)
+        names.append(_EARLIER)
     ids = (f"{name} #{number}" for number, name in enumerate(names))
     return Problem(lower, upper, sizes, ids=ids, alignment=_ALIGNMENT)
 

@@ -10,17 +10,18 @@ from typing import NamedTuple
 from onert_backend._files import LFS_ADVICE, LFS_POINTER, StrPath, read_bytes
 from onert_backend._values import whole_number
 from onert_backend.errors import BackendUnavailableError, InvalidInputError
-from onert_backend.formats.c_array import C_SUFFIXES, parse_c_array
+from onert_backend.formats.c_array import C_SUFFIXES, model_in_c_array
 from onert_backend.formats.stored import StoredFile
 from onert_backend.formats.tflite import parse_flatbuffer
-from onert_backend.formats.tflite.dims import with_dimensions
+from onert_backend.formats.tflite.true_shapes import with_true_shapes
 from onert_backend.ir.graph import Graph
 from onert_backend.program.constants import with_derived_constants
 
 
 class ModelFormat(NamedTuple):
-    """How to recognise and read the files whose names end in a format's name."""
+    """How to recognise and read one kind of file."""
 
+    suffixes: tuple[str, ...]
     identifier: bytes | None  # bytes 4 to 7 of every such file, if it has any
     read: Callable[[Path, dict[str, int], int | None], Graph]  # given `dims` and `batch`
 
@@ -29,13 +30,13 @@ def _read_flatbuffer(name: str, path: Path, dims: dict[str, int], _batch: int | 
     file = StoredFile(path)
     with file.open() as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
         graph = parse_flatbuffer(data, name, file)
-        return with_dimensions(graph, data, dims) if dims else graph
+    return with_true_shapes(graph, file.path, dims)
 
 
 def _read_c_array(path: Path, dims: dict[str, int], _batch: int | None) -> Graph:
-    data = parse_c_array(read_bytes(path))
-    graph = parse_flatbuffer(data, "tflite")
-    return with_dimensions(graph, data, dims) if dims else graph
+    data, notes = model_in_c_array(read_bytes(path))
+    graph = replace(parse_flatbuffer(data, "tflite"), notes=notes)
+    return with_true_shapes(graph, data, dims)
 
 
 def _read_onnx(path: Path, dims: dict[str, int], batch: int | None) -> Graph:
@@ -52,12 +53,14 @@ def _read_onnx(path: Path, dims: dict[str, int], batch: int | None) -> Graph:
 
 
 FORMATS = {
-    "tflite": ModelFormat(b"TFL3", partial(_read_flatbuffer, "tflite")),
-    "circle": ModelFormat(b"CIR0", partial(_read_flatbuffer, "circle")),
-    "onnx": ModelFormat(None, _read_onnx),
-    **{suffix.removeprefix("."): ModelFormat(None, _read_c_array) for suffix in C_SUFFIXES},
+    "tflite": ModelFormat(
+        (".tflite", ".tfl", ".lite"), b"TFL3", partial(_read_flatbuffer, "tflite")
+    ),
+    "circle": ModelFormat((".circle",), b"CIR0", partial(_read_flatbuffer, "circle")),
+    "onnx": ModelFormat((".onnx",), None, _read_onnx),
+    "C": ModelFormat(C_SUFFIXES, None, _read_c_array),
 }
-MODEL_SUFFIXES = tuple(f".{name}" for name in FORMATS)
+MODEL_SUFFIXES = {suffix: name for name, row in FORMATS.items() for suffix in row.suffixes}
 
 
 def load_model(
@@ -74,8 +77,8 @@ def load_model(
     Raises:
         InvalidInputError: If the file is damaged or wrongly named, or a dimension is unknown.
     """
-    format_name = Path(path).suffix.lower().removeprefix(".")
-    if format_name not in FORMATS:
+    format_name = MODEL_SUFFIXES.get(Path(path).suffix.lower())
+    if format_name is None:
         raise InvalidInputError(f"{path}: a model's name ends in {', '.join(MODEL_SUFFIXES)}.")
     sizes = {
         name: whole_number(size, f'The dimension "{name}"') for name, size in (dims or {}).items()
@@ -87,7 +90,9 @@ def load_model(
         graph = FORMATS[format_name].read(Path(path), sizes, batch)
         return with_derived_constants(replace(graph, source=source))
     except OSError as error:
-        raise InvalidInputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+        raise InvalidInputError(
+            f"Cannot read {error.filename or path}: {error.strerror}."
+        ) from error
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None
 

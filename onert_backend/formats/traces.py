@@ -8,7 +8,7 @@ from pathlib import Path
 from onert_backend._files import MAX_FILE_BYTES, StrPath, read_bytes
 from onert_backend._values import format_bytes
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.chrome_trace import parse_chrome_trace
+from onert_backend.formats.chrome_trace import Trace, parse_chrome_trace
 from onert_backend.formats.models import identified_format
 from onert_backend.formats.plan_json import is_plan_json
 from onert_backend.formats.trace_csv import parse_trace_csv
@@ -26,6 +26,11 @@ def read_trace(path: StrPath, *, device: str | None = None) -> Problem:
     Raises:
         InvalidInputError: With the cause, and in a CSV the row.
     """
+    return load_trace(path, device).problem
+
+
+def load_trace(path: StrPath, device: str | None) -> Trace:
+    """Read a trace, with what its file tells beyond the buffers."""
     data = read_bytes(path)
     if data.startswith(_GZIP):
         data = _unzipped(data, path)
@@ -43,7 +48,7 @@ def read_trace(path: StrPath, *, device: str | None = None) -> Problem:
         return parse_chrome_trace(data, path, device)
     if device is not None:
         raise InvalidInputError(f"{path} has no devices: only the profiler's .json trace does.")
-    return parse_trace_csv(data, path)
+    return Trace(parse_trace_csv(data, path))
 
 
 def _unzipped(data: bytes, path: StrPath) -> bytes:

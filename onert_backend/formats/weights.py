@@ -5,8 +5,8 @@ from pathlib import Path
 
 from onert_backend._files import StrPath, replacing
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.c_array import C_SUFFIXES, parse_c_array
-from onert_backend.formats.models import MODEL_SUFFIXES
+from onert_backend.formats.c_array import C_SUFFIXES, model_in_c_array
+from onert_backend.formats.models import FORMATS, MODEL_SUFFIXES
 from onert_backend.formats.stored import check_apart
 from onert_backend.formats.tflite.weights import external_files, with_weights
 from onert_backend.ir.graph import Graph
@@ -23,7 +23,7 @@ def save_weights(graph: Graph, weights: Mapping[int, bytes], path: StrPath) -> N
     source, target = graph.source, Path(path)
     if source is None or graph.format is None:
         raise InvalidInputError("Only a graph from load_model has a file to copy.")
-    if target.suffix.lower() in set(MODEL_SUFFIXES) - {f".{graph.format}"}:
+    if target.suffix.lower() in set(MODEL_SUFFIXES) - set(FORMATS[graph.format].suffixes):
         raise InvalidInputError(f"{path}: the copy of this model must end in .{graph.format}.")
     check_apart(target, [source.path])
     with source.open() as file:
@@ -35,7 +35,7 @@ def save_weights(graph: Graph, weights: Mapping[int, bytes], path: StrPath) -> N
         save_onnx(original, source.path, graph, weights, target)
         return
     if source.path.suffix.lower() in C_SUFFIXES:
-        original = bytes(parse_c_array(original))
+        original = model_in_c_array(original).data
     names = external_files(original) if graph.format == "tflite" else []
     check_apart(target, [source.path.parent / name for name in names])
     copy = with_weights(original, graph, weights)

@@ -64,6 +64,7 @@ class Operand:
         data_offset: Where a constant's bytes lie in the model's file, if the reader knows.
         content: The bytes of a new constant, or the function that fetches them from the file.
         stale_shape: The shape in the file, if `shape` corrects it.
+        open_axes: Those whose size a TFLite or circle file lets the caller change.
     """
 
     name: str
@@ -76,6 +77,7 @@ class Operand:
     data_offset: int | None = field(default=None, compare=False)
     content: bytes | Callable[[], bytes] | None = field(default=None, compare=False, repr=False)
     stale_shape: Shape | None = field(default=None, compare=False, repr=False)
+    open_axes: tuple[int, ...] = field(default=(), compare=False, repr=False)
     origin: Origin | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -122,6 +124,11 @@ class Operand:
             raise InvalidInputError(
                 f'The bytes of "{self.name}" are no plain {self.data_type} array of {self.shape}.'
             ) from None
+
+    @property
+    def stored_shape(self) -> Shape:
+        """The shape in the file, even if that is wrong."""
+        return self.shape if self.stale_shape is None else self.stale_shape
 
     @property
     def is_variable(self) -> bool:

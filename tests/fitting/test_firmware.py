@@ -263,7 +263,7 @@ def test_shape_that_the_runtime_recomputes_is_optimized_to_the_same_bits(write, 
 
 def test_detection_outputs_with_no_shape_are_written_with_the_right_ones(write, tmp_path):
     model, small = write(detection(kept=5, shapes=[()] * 4), "m.tflite"), tmp_path / "s.tflite"
-    assert "writes past them" in ob.fit(model, target="cortex-m4").warnings[0]
+    assert "true shapes" in ob.fit(model, target="cortex-m4").obstacle
     assert ob.optimize(model, small).change.compared
     main = unpack(small.read_bytes()).subgraphs[0]
     assert list(main.tensors[main.outputs[0]].shape) == [1, 5, 4]
@@ -279,7 +279,7 @@ def test_control_flow_in_the_older_code_field_is_reported_and_mended(write, tmp_
     old, sound = write(pack(model), "old.tflite"), write(build(), "sound.tflite")
     inputs = first, np.linspace(-1, 1, 64, dtype=np.float32)
 
-    assert "only in the older field" in ob.fit(old, target="reference64").warnings[0]
+    assert "only in the older field" in ob.fit(old, target="reference64").obstacle
     fit = ob.optimize(old, out, target="reference64")
     assert (fit.change.changed, fit.warnings) == (True, ())
     newer = {code.builtinCode for code in unpack(out.read_bytes()).operatorCodes}

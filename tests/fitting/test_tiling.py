@@ -131,8 +131,7 @@ def test_all_else_in_the_file_is_kept(write, out, unchecked):
     data = out.read_bytes()
     small = unpack(data)
     (tiled,), (signature,) = small.subgraphs, small.signatureDefs
-    assert data.endswith(original)
-    assert (len(data) - len(original)) % 16 == 0
+    assert data.endswith(b"appended labels")
     assert bytes(small.buffers[small.metadata[0].buffer].data) == b"1.2.3"
     for end in ends:
         index = getattr(signature, end)[0].tensorIndex
@@ -164,3 +163,29 @@ def test_a_bad_limit_is_a_usage_error(cli, model, out, arguments):
     status, _, message = cli("optimize", model, "-o", out, *arguments)
     assert (status, out.exists()) == (2, False)
     assert "--max-extra-work" in message
+
+
+def test_a_model_in_strips_has_a_fixed_height(write, out, unchecked):
+    model = unpack(MODEL)
+    for tensor in model.subgraphs[0].tensors:
+        if not tensor.buffer and len(tensor.shape) == 4:
+            tensor.shapeSignature = [1, -1, *tensor.shape[2:]]
+    source = write(pack(model), "open.tflite")
+
+    def open_tensors():
+        tensors = unpack(out.read_bytes()).subgraphs[0].tensors
+        return [tensor for tensor in tensors if tensor.shapeSignature is not None]
+
+    assert ob.optimize(source, out, target="cortex-m4", keep_inputs=True).change.changed
+    assert open_tensors()
+    assert ob.optimize(source, out, tile=True).change.tiling
+    assert not open_tensors()
+
+
+def test_a_stale_signature_does_not_stop_tiling(write, model, out, unchecked):
+    stale = unpack(MODEL)
+    gone = [make("TensorMap", name="scores", tensorIndex=len(stale.subgraphs[0].tensors) + 2)]
+    stale.signatureDefs = [make("SignatureDef", signatureKey="run", inputs=[], outputs=gone)]
+    fit = ob.optimize(write(pack(stale), "stale.tflite"), out, tile=True)
+    assert unpack(out.read_bytes()).signatureDefs[0].outputs == []
+    assert fit.size == ob.optimize(model, out, tile=True).size

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onert_backend as ob
-from onert_backend.formats.c_array import parse_c_array
+from onert_backend.formats.c_array import model_in_c_array
 from onert_backend.formats.c_header import c_name
 from tests.tflite_builder import ModelBuilder, dense_model
 
@@ -54,6 +54,11 @@ SAVED_FORMS = {
     "decimal": f"uint8_t m[{len(MODEL)}] ALIGN(16) = {{{numbers(spelling='{}u')},\n}};",
     "octal": f"char m[] = {{{numbers(spelling='(char)0{:o}')}}};",
     "signed": f"int8_t m[] = {{{numbers(np.frombuffer(MODEL, np.int8), '{}')}}};",
+    "32-bit words": f"uint32_t m[] = {{{numbers(np.frombuffer(MODEL, '<u4'), '{:#010x}')}}};",
+    "signed words": f"int m[{len(MODEL) // 4}] = {{{numbers(np.frombuffer(MODEL, '<i4'), '{}')}}};",
+    "16-bit words": f"uint16_t m[] = {{{numbers(np.frombuffer(MODEL, '<u2'), '{}')}}};",
+    "two declarations": "#ifdef AVR\nchar m[] PROGMEM = {\n#else\n"
+    + xxd().replace("{\n", "{\n#endif\n").replace("\n}", "\n#ifndef AVR\n#endif\n}"),
     "std::array": f"namespace a {{ std::array<uint8_t, {len(MODEL)}> m{{{{{numbers()}}}}}; }}",
     "comments": xxd().replace(",\n", ", /* 1, } */\n"),
     "an old model in a comment": f"/* {xxd(name='old')} */ {xxd()}",
@@ -63,21 +68,45 @@ SAVED_FORMS = {
 
 @pytest.mark.parametrize("form", SAVED_FORMS)
 def test_array_is_read_however_it_was_saved(write, form):
-    assert parse_c_array(write(SAVED_FORMS[form]).read_bytes()) == MODEL
+    assert model_in_c_array(write(SAVED_FORMS[form]).read_bytes()) == (MODEL, ())
 
 
 @given(st.binary(), st.sampled_from(["{}", "{:#x}", "0X{:02X}", "0{:o}"]))
 def test_any_bytes_come_back(rest, spelling):
-    data = b"\0\0\0\0TFL3" + rest
-    assert parse_c_array(f"char m[] = {{{numbers(data, spelling)}}};".encode()) == data
+    data = MODEL + rest
+    assert model_in_c_array(f"char m[] = {{{numbers(data, spelling)}}};".encode()).data == data
 
 
 def test_long_array_comes_back():
     data = MODEL + np.random.default_rng(0).bytes(400_000)
-    assert parse_c_array(xxd(data).encode()) == data
+    assert model_in_c_array(xxd(data).encode()).data == data
 
 
-@pytest.mark.parametrize("name", ["m.h", "m.c", "m.CC", "m.cpp", "m.Hpp", "m.inc"])
+@pytest.mark.parametrize(
+    ("content", "stated"),
+    [
+        (xxd().replace(f"= {len(MODEL)};", "= 12;"), "12"),
+        (xxd().replace("[]", "[9000]"), "9,000"),
+        ("#define N 7\n" + xxd().replace("[]", "[N]"), "7"),
+    ],
+    ids=["constant", "extent", "macro"],
+)
+def test_stale_length_is_only_a_note(write, tmp_path, content, stated):
+    source = write(content, "m.cc")
+    plain = ob.fit(write(MODEL, "m.tflite"), target="cortex-m4")
+    optimized = ob.optimize(source, tmp_path / "out.h", target="cortex-m4")
+    for fit in (ob.fit(source, target="cortex-m4"), optimized):
+        assert (fit.ok, fit.size) == (True, plain.size)
+        assert f"stated length is {stated}." in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize("name", ["m.tfl", "m.lite", "m.TFL"])
+def test_other_suffixes_of_a_flatbuffer_are_read_and_written(cli, write, tmp_path, name):
+    assert ob.fit(write(MODEL, name)).size == ob.fit(write(MODEL, "m.tflite")).size
+    assert cli("optimize", tmp_path / name, "-o", tmp_path / f"small{name}").status == 0
+
+
+@pytest.mark.parametrize("name", ["m.h", "m.c", "m.CC", "m.cpp", "m.Hpp", "m.inc", "m.ino"])
 def test_weights_are_readable(write, name):
     weights = ob.load_model(write(xxd(), name)).operands[1]
     assert weights.read() == np.ones((4, 8), np.float32).tobytes()
@@ -88,9 +117,9 @@ def test_weights_are_readable(write, name):
     [
         (xxd(name="a") + xxd(name="b"), '2 models, such as "a" and "b"'),
         ("const int g_size = 4;\nextern const unsigned char g[];", 'declares "g" but holds no'),
-        (xxd().replace(f"= {len(MODEL)};", "= 12;"), "stated length is 12"),
-        (xxd().replace("[]", "[9000]"), "stated length is 9,000"),
-        ("#define N 7\n" + xxd().replace("[]", "[N]"), "stated length is 7"),
+        (xxd(MODEL[:-4]), "truncated"),
+        (xxd(MODEL[:200]), "truncated"),
+        (xxd().replace("\n}", "\n#if A\n, 1\n#endif\n}"), "#if or the like among its numbers"),
         (xxd()[:500], "truncated"),
         (xxd().replace("\n}", ", 0x100}"), "'0x100' where a byte belongs"),
         (xxd().replace("\n}", " 1}"), "where a byte belongs"),

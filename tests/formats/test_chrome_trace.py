@@ -27,10 +27,8 @@ def test_peak_is_the_one_that_the_profiler_counted(cli, tmp_path, name):
     events = json.loads(gzip.decompress(data) if name.endswith("gz") else data)["traceEvents"]
     memory = sorted((e for e in events if e["name"] == "[memory]"), key=lambda e: e["ts"])
     totals = [event["args"]["Total Allocated"] for event in memory]
-    before = totals[0] - memory[0]["args"]["Bytes"]
-    facts = json.loads(cli("plan", tmp_path / name, "--json", "--capacity", "1MiB").out)
-    assert facts["lower_bound"] == max(totals) - before
-    assert "optimizer state come on top" in facts["notes"][0]
+    facts = json.loads(cli("plan", tmp_path / name, "--json").out)
+    assert facts["lower_bound"] == max(totals)
     makers = {name.split(" #")[0] for name in ob.read_trace(tmp_path / name).ids}
     assert {"aten::linear", "aten::relu", "AddmmBackward0"} <= makers
 
@@ -45,6 +43,22 @@ def test_unmatched_events_live_from_the_start_or_to_the_end(write):
     problem = ob.read_trace(write(json.dumps(events), "t.json"))
     rows = zip(problem.lower, problem.upper, problem.size, strict=True)
     assert list(rows) == [(1, 3, 10), (0, 2, 20), (4, 5, 30)]
+
+
+def test_what_was_allocated_before_the_profile_counts_once(cli, write):
+    events = [change(1, 0, 128, 1, 0), change(2, 9, -256, 1, 0), change(3, 5, 640, 1, 0)]
+    for event, total in zip(events, (6528, 6272, 6912), strict=True):
+        event["args"]["Total Allocated"] = total
+    trace = write(json.dumps(events), "t.json")
+    assert ob.fit(trace).size == 6912
+    assert [cli("plan", trace, "--capacity", size).status for size in (6911, 6912)] == [1, 0]
+
+
+def test_cpu_profile_fits_only_once_the_weights_that_it_cannot_see_are_reserved(cli, write):
+    command = "plan", write(json.dumps([change(1, 0, 64)]), "t.json"), "--capacity", "1MiB"
+    status, out, _ = cli(*command)
+    assert (status, "Give their bytes with --reserve" in out) == (1, True)
+    assert cli(*command, "--reserve", "1KiB").status == 0
 
 
 def test_one_device_is_planned(cli, write):

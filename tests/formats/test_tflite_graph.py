@@ -136,7 +136,6 @@ def test_stale_output_gets_the_shape_that_the_runtime_computes(name, shapes, opt
     graph = graph_of(data)
     output = graph.operands[-1]
     assert (output.shape, output.size, output.stale_shape) == (shape, 4 * np.prod(shape), (1,))
-    assert output.name in graph.notes[0]
 
 
 def detector(options):

@@ -72,8 +72,8 @@ def test_an_unknown_custom_operator_is_named_and_not_refused(name):
 def test_detection_outputs_with_no_shape_get_their_room_and_a_warning():
     shapeless, shaped = predict(detection(shapes=[()] * 4)), predict(detection())
     assert shapeless.size == shaped.size
-    assert "writes past them" in shapeless.flaws[0]
-    assert shaped.flaws == ()
+    assert "results would be wrong" in shapeless.refusals[0].reason
+    assert shaped.refusals == ()
 
 
 def test_a_malformed_operator_is_refused_or_sized_and_never_raises():

@@ -26,7 +26,7 @@ def layers(name, core, data_type="int8", count=150):
     graph = graph_of(net.finish())
     for op in graph.subgraphs[0].operations:
         needs = tflm.needs_of(graph, op, tflm.find_target(core))
-        assert needs.refusal is None
+        assert needs.refusal is None or "results would be wrong" in needs.refusal
         yield needs, [graph.operands[k] for k in (*op.given_inputs, *op.outputs)], op.options
 
 
@@ -112,7 +112,7 @@ def test_heliums_wrong_results_on_one_strided_row_are_reported(core, stride, is_
         *net.add("CONV_2D", inputs, (1, 1, 12 // stride, 2), "Conv2DOptions", **options)
     )
     arena = tflm.predict(graph_of(model), tflm.find_target(core))
-    assert (bool(arena.flaws), arena.refusals) == (is_flawed, ())
+    assert ["misplaces" in each.reason for each in arena.refusals] == [True] * is_flawed
 
 
 def test_recorded_arenas_are_predicted(shared):

@@ -36,9 +36,23 @@ def parse_model(path: Path) -> onnx.ModelProto:
         _drop_if_weight(tensor)
     # Protobuf frees a message's memory only as a whole, so the weights go only with this copy.
     model = onnx.ModelProto.FromString(model.SerializeToString())
+    return inlined(model)
+
+
+def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Return a model with each call of a local function replaced by the function's nodes."""
     if not model.functions:
         return model
     _check_expansion(model)
+    # The inliner forgets the operator sets that only a function imports.
+    versions = {opset.domain: opset.version for opset in model.opset_import}
+    for opset in (opset for function in model.functions for opset in function.opset_import):
+        if opset.domain not in versions:
+            versions[opset.domain] = opset.version
+            model.opset_import.append(opset)
+        # ONNX demands that a function's operators are the same in both versions. The inliner does
+        # not count on that, and would leave the call in place.
+        opset.version = versions[opset.domain]
     return onnx.inliner.inline_local_functions(model)
 
 

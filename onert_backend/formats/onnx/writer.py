@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 import onnx
-import onnx.inliner
 
 from onert_backend._files import replacing
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.onnx.file import graphs_in, tensors_in
+from onert_backend.formats.onnx.file import graphs_in, inlined, tensors_in
 from onert_backend.formats.onnx.weights import (
     constant_of,
     external_entries,
@@ -32,9 +31,8 @@ def save_onnx(
     original: bytes, source: Path, graph: Graph, weights: Mapping[int, bytes], target: Path
 ) -> None:
     """Write a model with new bytes for some constants. What was external goes in a new file."""
-    model = onnx.ModelProto.FromString(original)
-    if model.functions:  # The graph's positions count in the model as the reader saw it.
-        model = onnx.inliner.inline_local_functions(model)
+    # The graph's positions count in the model as the reader saw it.
+    model = inlined(onnx.ModelProto.FromString(original))
     names = {external_entries(t).get("location", "") for t in tensors_in(model) if _is_external(t)}
     check_apart(target, [source.parent / name for name in names])
 

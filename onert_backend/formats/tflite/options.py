@@ -32,7 +32,9 @@ _SHARED_OPTIONS = {
 }
 
 
-class _Field(NamedTuple):
+class SchemaField(NamedTuple):
+    """One field of a table."""
+
     key: str  # in Operation.options
     accessor: str
     is_vector: bool
@@ -42,8 +44,9 @@ def read_options(schema: Schema, vectors: Vectors, operator: Any) -> dict[str, A
     """Return every field of an operator's options."""
     options: dict[str, Any] = {}
     for union in UNIONS:
-        table = options_table(schema, operator, union)
-        for key, accessor, is_vector in _fields(table.__class__) if table else ():
+        kind = getattr(operator, f"{union}Type")()
+        table = schema.member(union, kind, getattr(operator, union)()) if kind else None
+        for key, accessor, is_vector in fields_of(table.__class__) if table else ():
             if is_vector:
                 array = vectors.array(table, accessor)
                 is_blob = array.size and array.dtype == np.uint8
@@ -64,17 +67,6 @@ def bodies_in(options: Mapping[str, Any]) -> tuple[int, ...]:
     return *single, *options.get("branch_subgraph_indices", ())
 
 
-def options_table(schema: Schema, operator: Any, union: str) -> Any:
-    """Return the table in one of an operator's unions, or None if it is absent or unknown."""
-    kind = getattr(operator, f"{union}Type")()
-    name, found = schema.names(union).get(kind), getattr(operator, union)() if kind else None
-    if name is None or found is None:
-        return None
-    table = getattr(schema, name)()
-    table.Init(found.Bytes, found.Pos)
-    return table
-
-
 def options_name(schema: Schema, operation: Operation) -> str | None:
     """Return the name of the table for a new operation's options, if it has such a table."""
     plain = f"{operation.type.replace('_', '')}Options".lower()
@@ -90,7 +82,7 @@ def options_name(schema: Schema, operation: Operation) -> str | None:
 def build_options(schema: Schema, name: str, options: Mapping[str, Any]) -> Any:
     """Return the schema's object for a table such as "Conv2DOptions". Absent keys get defaults."""
     built = getattr(schema, f"{name}T")()
-    fields = {field.key: field for field in _fields(getattr(schema, name))}
+    fields = {field.key: field for field in fields_of(getattr(schema, name))}
     for key, value in options.items():
         if key not in fields:
             raise InvalidInputError(f'{name} has no "{key}". It has: {", ".join(fields)}.')
@@ -104,12 +96,13 @@ def build_options(schema: Schema, name: str, options: Mapping[str, Any]) -> Any:
 
 
 @cache
-def _fields(table_class: type) -> tuple[_Field, ...]:
+def fields_of(table_class: type) -> tuple[SchemaField, ...]:
+    """Return the fields that the bindings know of a table."""
     members = vars(table_class)
     vectors = [name.removesuffix("IsNone") for name in members if name.endswith("IsNone")]
     helpers = {name + suffix for name in vectors for suffix in ("AsNumpy", "Length", "IsNone")}
     return tuple(
-        _Field(_SHORT_KEYS.get(name) or _snake_case(name), name, name in vectors)
+        SchemaField(_SHORT_KEYS.get(name) or _snake_case(name), name, name in vectors)
         for name, member in members.items()
         if callable(member)
         and name != "Init"

@@ -23,8 +23,6 @@ from onert_backend.ir.graph import (
 )
 from onert_backend.ir.operand import MAX_RANK, StoredQuantization, to_shape
 
-STORED_SHAPES_USED = "The stored shapes are used."
-
 _MAX_CUSTOM_NAME = 200  # bytes
 
 
@@ -57,14 +55,16 @@ def parse_flatbuffer(data: Any, format_name: str, file: StoredFile | None = None
 
 class _Reader:
     def __init__(self, data: Any, format_name: str, file: StoredFile | None) -> None:
-        self._data, self._format, self._file = data, format_name, file
-        self._schema, self._vectors = schema_of(format_name), Vectors(len(data))
+        self._data = data
+        self._format = format_name
+        self._file = file
+        self._schema = schema_of(format_name)
+        self._vectors = Vectors(len(data))
         self._model = self._schema.Model.GetRootAs(data, 0)
         self._buffers = list(map(self._buffer, self._vectors.items(self._model, "Buffers")))
         self._external = self._external_buffers() if format_name == "tflite" else {}
         self._operands: list[Operand] = []
         self._quantizations: dict[int, StoredQuantization | None] = {}  # Tensors may share one.
-        self._open: list[str] = []  # the tensors with an unknown dimension
         self._code = cache(self._read_code)
 
     def graph(self) -> Graph:
@@ -78,21 +78,8 @@ class _Reader:
         return Graph(
             operands=operands,
             subgraphs=subgraphs,
-            notes=self._notes(),
             format=self._format,
             metadata=self._metadata(),
-        )
-
-    def _notes(self) -> tuple[str, ...]:
-        stale = [operand.name for operand in self._operands if operand.stale_shape is not None]
-        findings = (
-            (self._open, "an unknown dimension", STORED_SHAPES_USED),
-            (stale, "a stored shape that its operator does not give", "The operator's is used."),
-        )
-        return tuple(
-            f'"{names[0]}" has {what}{_as_do(len(names) - 1)}. {consequence}'
-            for names, what, consequence in findings
-            if names
         )
 
     def _metadata(self) -> dict[str, bytes]:
@@ -176,15 +163,15 @@ class _Reader:
         elif data_type in PACKINGS:
             role = Role.STATE if tensor.IsVariable() else Role.ACTIVATION
             size = size_of(shape, data_type)
-            if -1 in self._vectors.items(tensor, "ShapeSignature"):
-                self._open.append(name)
         else:
             raise InvalidInputError(
                 f'"{name}" is of {data_type}, whose size cannot be known beforehand.'
             )
+        signature = self._vectors.items(tensor, "ShapeSignature")[: len(shape)]
         return Operand(
             name=name,
             shape=shape,
+            open_axes=tuple(axis for axis, size in enumerate(signature) if size == -1),
             data_type=data_type,
             size=size,
             role=role,
@@ -251,7 +238,3 @@ def _slice(data: Any, start: int, size: int) -> bytes:
     if start + size > len(data):
         raise InvalidInputError("The file is truncated: its data end past its end.")
     return bytes(data[start : start + size])
-
-
-def _as_do(others: int) -> str:
-    return f", as do {others:,} other tensors" if others else ""

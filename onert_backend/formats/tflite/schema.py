@@ -28,6 +28,21 @@ class Schema:
         members = vars(getattr(self, enumeration))
         return {value: name for name, value in members.items() if not name.startswith("_")}
 
+    def number(self, enumeration: str, name: str) -> int:
+        """Return the value of an enumeration's member."""
+        if name not in self.names(enumeration).values():
+            raise InvalidInputError(f'TFLite has no {enumeration} "{name}".')
+        return getattr(getattr(self, enumeration), name)
+
+    def member(self, union: str, kind: int, found: Any) -> Any:
+        """Return the table that was found in a union, or None if it is absent or unknown."""
+        name = self.names(union).get(kind)
+        if name is None or found is None:
+            return None
+        table = getattr(self, name)()
+        table.Init(found.Bytes, found.Pos)
+        return table
+
     def operator_name(self, code: Any) -> str:
         """Return the name of an OperatorCode's builtin operator, in lower case if it is unknown."""
         # A file may set either field alone. circle's own operators are negative in both.

@@ -1,4 +1,7 @@
-"""Output shapes that a file may have wrong, because the runtime works them out for itself."""
+"""Output shapes that a file may have wrong, because every runtime works them out for itself.
+
+They hold for circle too, and past an operator at which LiteRT stops inferring shapes.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias

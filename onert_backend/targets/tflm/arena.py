@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.graph import Graph, Operation, Storage
-from onert_backend.targets.tflm.custom import DETECTION
-from onert_backend.targets.tflm.head import Placement, ScratchId, plan_head, stored_size
+from onert_backend.targets.tflm.head import Placement, ScratchId, plan_head
 from onert_backend.targets.tflm.kernel import ITEM_SIZES, bytes_of
 from onert_backend.targets.tflm.needs import Needs, needs_of
 from onert_backend.targets.tflm.offline_plan import (
@@ -22,6 +21,10 @@ from onert_backend.targets.tflm.target import Target, aligned
 from onert_backend.targets.tflm.timeline import Timeline, timeline_of
 
 _COMPRESSION = "COMPRESSION_METADATA"
+_STALE_CODE = (
+    "its results would be wrong, as the file gives its code only in the older field, and the "
+    "planner then overlooks its subgraphs. optimize sets both fields"
+)
 
 
 class Refusal(NamedTuple):
@@ -43,9 +46,8 @@ class Arena:
         state: The part of the tail that holds variable tensors and resource variables.
         setup_peak: What the runtime needs while it sets up. The head does not change it.
         tensors: Where the head holds each operand that it holds.
-        refusals: Empty if the runtime can run the model.
+        refusals: Empty if the runtime can run the model, and gets it right.
         unknown: The names of the custom operators whose needs we do not know.
-        flaws: What the runtime can get wrong with no error, even under a sound plan, as sentences.
     """
 
     target: Target
@@ -57,7 +59,6 @@ class Arena:
     scratch: Mapping[ScratchId, Placement] = field(repr=False)
     refusals: tuple[Refusal, ...]
     unknown: tuple[str, ...]
-    flaws: tuple[str, ...]
 
     @property
     def size(self) -> int:
@@ -127,7 +128,6 @@ def predict(graph: Graph, target: Target, offsets: Sequence[int | None] | None =
         scratch=head.scratch,
         refusals=tuple(refusals),
         unknown=tuple(sorted({step.operation.type for step in steps if step.needs.unknown})),
-        flaws=tuple(_flaws(graph, steps)),
     )
 
 
@@ -135,6 +135,8 @@ def _refused_operations(graph: Graph, steps: list[_Step], timeline: Timeline) ->
     for step in steps:
         if step.needs.refusal:
             yield Refusal(step.name, step.needs.refusal)
+        elif step.operation.has_stale_code:
+            yield Refusal(step.name, _STALE_CODE)
         elif any(bytes_of(graph.operands[index]) for index in step.operation.intermediates):
             yield Refusal(step.name, "its intermediate tensors must be empty")
         elif step.needs.scratch and (step.subgraph, step.position) not in timeline.operations:
@@ -156,21 +158,3 @@ def _refused_tensors(graph: Graph, offsets: Sequence[int]) -> Iterator[Refusal]:
         else:
             continue
         yield Refusal(f'a model with the tensor "{operand.name}"', reason)
-
-
-def _flaws(graph: Graph, steps: list[_Step]) -> Iterator[str]:
-    for step in steps:
-        if step.needs.flaw:
-            yield f"{step.name} can give wrong results on this target: {step.needs.flaw}."
-        if step.operation.has_stale_code:
-            yield (
-                f"The file gives the code of {step.name} only in the older field, so TFLite Micro "
-                "overlooks its subgraphs when it plans, and can give wrong results. The figures "
-                "are for a file with both fields, which optimize writes."
-            )
-        outputs = (graph.operands[index] for index in step.operation.outputs)
-        if step.operation.type == DETECTION and any(stored_size(o) < o.size for o in outputs):
-            yield (
-                f"The file gives the outputs of {DETECTION} too small a shape. TFLite Micro does "
-                "not correct that, and writes past them. The figures are for the right shapes."
-            )

@@ -62,13 +62,35 @@ def check(kernel: Kernel, node: Node) -> None:
 
 
 def flaw_of(kernel: Kernel, node: Node) -> str | None:
-    """Say why the kernel's results can be wrong, if they can."""
+    """Say why the kernel's results would be wrong with no error, if they would."""
     try:
-        for flaw in kernel.flaws:
+        for flaw in (*kernel.flaws, *(() if kernel.resizes_output else (true_shapes,))):
             flaw(node)
     except CannotRunError as error:
-        return str(error)
+        return f"its results would be wrong, as {error}"
     return None
+
+
+def true_shapes(node: Node) -> None:
+    """Check that the file has the outputs' true shapes, since the kernel takes them on trust."""
+    for output in node.outputs:
+        # Detections are written from the start of their tensors, whatever the shapes.
+        is_roomy = node.operation.custom and math.prod(output.stored_shape) >= math.prod(
+            output.shape
+        )
+        require(
+            output.stale_shape is None or is_roomy,
+            f'the file gives "{output.name}" the shape {list(output.stored_shape)}, and it is '
+            f"{list(output.shape)}. optimize stores the true shapes",
+        )
+
+
+def unpadded(node: Node) -> None:
+    """Check that a SPACE_TO_BATCH_ND adds nothing. Its kernel never sets the value to add."""
+    require(
+        node.count(OUTPUT) <= node.count(0),
+        "it pads with a byte of the arena that nothing sets. optimize pads with a PAD instead",
+    )
 
 
 def typed(slot: int, *types: str) -> Check:

@@ -1,6 +1,5 @@
 """Where the runtime's own planner puts each tensor and each scratch buffer."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from onert_backend._values import INT64_MAX
 from onert_backend.errors import InvalidInputError
-from onert_backend.ir.graph import Graph, Operand, Storage
+from onert_backend.ir.graph import Graph, Storage
 from onert_backend.planning.sections import FREE, Buffers
 from onert_backend.targets.tflm.custom import DETECTION
-from onert_backend.targets.tflm.kernel import ITEM_SIZES, bytes_of
+from onert_backend.targets.tflm.kernel import bytes_of
 from onert_backend.targets.tflm.offline_plan import MAX_OFFSET, UNPLANNED, listed_tensors
 from onert_backend.targets.tflm.target import aligned
 from onert_backend.targets.tflm.timeline import NEVER, Span, Timeline
@@ -87,15 +86,9 @@ def _tensor_sizes(graph: Graph, offsets: Sequence[int]) -> dict[int, int]:
             if operation.type == "VAR_HANDLE" and not operation.custom:
                 del sizes[index]  # A handle points into its operator's own data.
             elif operation.type == DETECTION:
-                sizes[index] = max(sizes[index], stored_size(graph.operands[index]))
+                output = graph.operands[index]
+                sizes[index] = max(sizes[index], bytes_of(output.resized(output.stored_shape)))
     return sizes
-
-
-def stored_size(operand: Operand) -> int:
-    """Return a tensor's bytes by the shape in the file, even if that is wrong."""
-    if operand.stale_shape is None:
-        return bytes_of(operand)
-    return ITEM_SIZES.get(operand.data_type, 1) * math.prod(operand.stale_shape)
 
 
 def _greedy(wanted: list[Placement]) -> list[Placement]:

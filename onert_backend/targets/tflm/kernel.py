@@ -124,6 +124,7 @@ class Kernel(NamedTuple):
         subject: The tensor whose type and rank count.
         results: The types of its output. None if that is the subject's.
         constants: The inputs whose values must be in the file.
+        resizes_output: Whether it works out its output's shape, and ignores the file's.
         opens: The tensors of which `Prepare` makes a full, temporary record. None for all.
     """
 
@@ -137,6 +138,7 @@ class Kernel(NamedTuple):
     results: tuple[str, ...] | None = None
     max_rank: int | None = None
     constants: tuple[int, ...] = ()
+    resizes_output: bool = False
     opens: tuple[int, ...] | None = None
 
 

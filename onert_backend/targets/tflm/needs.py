@@ -22,6 +22,8 @@ _BUILTIN_KERNELS = {
     KernelSet.HELIUM: cmsis_nn.KERNELS,
 }
 
+_FLEX = "a Flex operator needs all of TensorFlow. Convert the model with builtin operators only"
+
 
 class Needs(NamedTuple):
     """The memory of one operation, in bytes.
@@ -30,9 +32,9 @@ class Needs(NamedTuple):
         scratch: Its buffers in the head, in the order in which it asks for them, not yet aligned.
         tail: All that it adds to the tail, apart from its tensors' records and its state. The
             sum over a model misses only some padding between the parameters.
-        refusal: Why the runtime cannot run it, as a clause. Its needs are then left out.
+        refusal: Why the runtime cannot run it, or would get it wrong, as a clause. Its needs may
+            then be left out.
         unknown: Whether it is a custom operator that we do not know. They are then left out too.
-        flaw: Why its results can be wrong, though the runtime runs it and reports no error.
         parameters: Its parsed options, with their `parameter_alignment`.
         initial: The buffers that it takes from the tail before any operation is prepared.
         persistent: Those that it takes when it is prepared.
@@ -43,7 +45,6 @@ class Needs(NamedTuple):
     scratch: tuple[int, ...] = ()
     refusal: str | None = None
     unknown: bool = False
-    flaw: str | None = None
     parameters: int = 0
     parameter_alignment: int = 1
     initial: tuple[int, ...] = ()
@@ -67,6 +68,8 @@ def needs_with(
     """Return what an operation would need with these tensors in place of its own."""
     kernel, record = kernel_for(operation, target.kernels), target.records.operator
     if kernel is None:
+        if operation.custom and operation.type.startswith("Flex"):
+            return Needs(record, refusal=_FLEX)
         if operation.custom and not operation.type.startswith("operator "):
             return Needs(record, unknown=True)
         return Needs(record, refusal="it has no kernel for this operator")
@@ -84,7 +87,7 @@ def needs_with(
     return Needs(
         tail=record + parameters + buffers + scratch_handles,
         scratch=requests.scratch,
-        flaw=flaw_of(kernel, node),
+        refusal=flaw_of(kernel, node),
         parameters=parameters,
         parameter_alignment=kernel.parameters.alignment(target),
         initial=initial,

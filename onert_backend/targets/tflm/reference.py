@@ -34,7 +34,8 @@ _PAD = Kernel(
     _UP_TO_32, data=plain(56), checks=(_INT32_SECOND, checks.pad_value), max_rank=5, constants=(1,)
 )
 _POOL = Kernel(_UP_TO_16, _POOL_PARAMETERS, plain(32), checks=(checks.pool,))
-_BLOCK_SHUFFLE = Kernel(_UP_TO_8, _ONE_INT, prepare=requests.reshaping, max_rank=4)
+_RESHAPING = Kernel(_UP_TO_8, prepare=requests.reshaping, resizes_output=True)
+_BLOCK_SHUFFLE = _RESHAPING._replace(parameters=_ONE_INT, max_rank=4)
 _BATCH_SHUFFLE = Kernel(_UP_TO_8, max_rank=4, opens=(0, OUTPUT))
 _REDUCTION = Kernel(_BOOL, _ONE_FLAG, plain(44), requests.reduction, (_INT32_SECOND,))
 _SUMMATION = _REDUCTION._replace(types=_UP_TO_16, prepare=requests.summation)
@@ -99,6 +100,7 @@ _LAYERS = {
         requests.batch_matmul,
         (alike, symmetric_int16),
         max_rank=5,
+        resizes_output=True,
     ),
     "CONV_2D": Kernel(
         _UP_TO_16, plain(28), Struct(56, 80), requests.convolution, (checks.convolution,)
@@ -118,7 +120,7 @@ _LAYERS = {
         requests.fully_connected,
         (checks.fully_connected,),
     ),
-    "L2_POOL_2D": Kernel(_FLOAT, _POOL_PARAMETERS, prepare=requests.reshaping, max_rank=4),
+    "L2_POOL_2D": _RESHAPING._replace(types=_FLOAT, parameters=_POOL_PARAMETERS, max_rank=4),
     "RESIZE_BILINEAR": _RESIZE._replace(types=_UP_TO_8, checks=(checks.resize_bilinear,)),
     "RESIZE_NEAREST_NEIGHBOR": _RESIZE,
     "SVDF": Kernel(_UP_TO_8, Struct(8, 12), plain(36), requests.svdf, (checks.svdf,)),
@@ -176,11 +178,12 @@ _MOVING = {
         checks=(typed(0, "int32"),),
         subject=1,
         results=_UP_TO_8,
+        resizes_output=True,
     ),
     "EXPAND_DIMS": Kernel(_UP_TO_16, checks=(_INT32_SECOND,), constants=(1,)),
     "FILL": Kernel((*_UP_TO_8, "int32"), subject=1, constants=(0,)),
-    "GATHER": Kernel(_UP_TO_8, _TWO_INTS, prepare=requests.reshaping, checks=(_INT32_SECOND,)),
-    "GATHER_ND": Kernel(_UP_TO_8, prepare=requests.reshaping, checks=(_INT32_SECOND,)),
+    "GATHER": _RESHAPING._replace(parameters=_TWO_INTS, checks=(_INT32_SECOND,)),
+    "GATHER_ND": _RESHAPING._replace(checks=(_INT32_SECOND,)),
     "MIRROR_PAD": Kernel(_UP_TO_8, _ONE_ENUM, plain(20), requests.mirror_pad),
     "PACK": Kernel(_UP_TO_64, _TWO_INTS, opens=()),
     **dict.fromkeys(("PAD", "PADV2"), _PAD),
@@ -188,7 +191,7 @@ _MOVING = {
     "REVERSE_V2": Kernel((*_UP_TO_64, "uint8", "bool"), checks=(_INT32_SECOND,), max_rank=6),
     "SHAPE": Kernel(None, _ONE_ENUM, checks=(typed(OUTPUT, "int32"),), opens=()),
     "SLICE": Kernel((*_UP_TO_32, "bool"), checks=(typed(1, *_INDICES),), max_rank=5),
-    "SPACE_TO_BATCH_ND": _BATCH_SHUFFLE._replace(data=plain(4)),
+    "SPACE_TO_BATCH_ND": _BATCH_SHUFFLE._replace(data=plain(4), flaws=(checks.unpadded,)),
     "SPLIT": Kernel(_UP_TO_32, _ONE_INT, subject=1, constants=(0,), opens=(0,)),
     "SPLIT_V": Kernel(_UP_TO_32, _ONE_INT, constants=(2,), opens=(2,)),
     "SQUEEZE": Kernel(None, _SHAPE_LIST),

@@ -82,9 +82,7 @@ def _tensor_copy(node: Node, operand: Operand) -> list[int]:
 
 def reshaping(node: Node) -> Requests:
     """A kernel that works out its output's shape first copies the file's, which is read-only."""
-    output = node.tensor(OUTPUT)
-    stored = output.shape if output.stale_shape is None else output.stale_shape
-    return Requests((int_array(len(stored)),))
+    return Requests((int_array(len(node.tensor(OUTPUT).stored_shape)),))
 
 
 def embedding_lookup(node: Node) -> Requests:

@@ -240,6 +240,16 @@ class TestOperators:
         assert [op.type for op in graph.subgraphs[0].operations] == ["Relu", "Concat"] * 2
         assert named(graph)["y"].shape == (16,)
 
+    @pytest.mark.parametrize("imports", ['"own": 1', '"own": 1, "": 20'])
+    def test_function_may_import_what_the_model_does_not(self, write, imports):
+        text = f"""<ir_version: 10, opset_import: [{imports}]>
+            g (float[4] x) => (y) {{ y = own.Outer(x) }}
+            <domain: "own", opset_import: ["inner": 1]> Outer (a) => (b) {{ b = inner.Inner(a) }}
+            <domain: "inner", opset_import: ["": 18]>
+            Inner (a) => (b) {{ b = Concat<axis=0>(a, a) }}"""
+        model = write(onnx.parser.parse_model(text).SerializeToString(), "m.onnx")
+        assert named(ob.load_model(model))["y"].shape == (8,)
+
     def test_recursive_function_is_refused(self, load):
         with pytest.raises(ob.InvalidInputError, match='"Twice" calls itself'):
             load(CALLS.replace("Relu", "own.Twice"))

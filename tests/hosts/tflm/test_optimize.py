@@ -2,16 +2,21 @@
 
 import json
 import re
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from tflite_micro.python.tflite_micro import runtime
 
 import onert_backend as ob
-from onert_backend.hosts import tflm
+from onert_backend.fitting import shrinking
 from onert_backend.targets.tflm import offsets, probe
+from onert_backend.targets.tflm.offsets import runtime_of
 from tests.formats.test_tflite import STOCK_HEADS
 from tests.hosts.tflm.random_models import RandomModel
+from tests.targets.wheel import run_all
 from tests.tflite_builder import ModelBuilder, dense_model, make, pack, unpack
 
 # The most that the head may take with the safe levers, and with overlap. The default is stock.
@@ -26,6 +31,13 @@ TARGETS = {
     "okay_nabu_v1": (14_208, 14_208),
     "okay_nabu_v2": (2944, 2944),
 }
+
+
+class Result(NamedTuple):
+    changed: bool
+    head_before: int
+    head_after: int
+    notes: tuple
 
 
 @pytest.fixture
@@ -59,8 +71,11 @@ def optimized(write, monkeypatch):
 
     def optimize(data, **options):
         source = write(data, "model.tflite")
-        result = tflm.optimize(source, source.with_name("small.tflite"), **options)
-        return result, source.with_name("small.tflite").read_bytes()
+        small = write(data, "small.tflite")
+        target = "reference64" if options.get("overlap") else None
+        fit = ob.optimize(source, small, target=target, **options)
+        result = Result(fit.change.changed, fit.change.before.head, fit.firmware.head, fit.notes)
+        return result, small.read_bytes()
 
     return optimize
 
@@ -102,10 +117,17 @@ def test_distance_that_is_too_short_is_caught_by_the_same_test(run, optimized, m
 
 
 def test_wrong_plan_is_not_written_where_the_interpreter_is_installed(write, monkeypatch):
+    def with_overlap(plan, graph, runtime, options, deadline):
+        return plan(graph, runtime, replace(options, overlap=True), deadline)
+
+    monkeypatch.setattr(shrinking, "runtime_of", lambda target, **_: runtime_of(target))
+    monkeypatch.setattr(
+        shrinking, "with_best_offsets", partial(with_overlap, shrinking.with_best_offsets)
+    )
     monkeypatch.setattr(offsets, "lead_of", lambda _, op, __: 0 if "CONV" in op.type else None)
     source, older = write(RandomModel(0).data, "model.tflite"), write("older", "small.tflite")
     with pytest.raises(ob.PlanError, match="not written"):
-        tflm.optimize(source, older, overlap=True)
+        ob.optimize(source, older)
     assert older.read_text() == "older"
 
 
@@ -168,16 +190,15 @@ def test_all_else_in_the_file_survives(optimized):
     model.buffers += [make("Buffer", data=[1, 2, 3]), make("Buffer", offset=1 << 16, size=4)]
     model.metadata = [make("Metadata", name="other", buffer=len(model.buffers) - 2)]
     model.signatureDefs = [
-        make("SignatureDef", signatureKey="serve", inputs=[make("TensorMap", name="x")])
+        make("SignatureDef", signatureKey="serve", inputs=[make("TensorMap", name="x")], outputs=[])
     ]
     data = pack(model).ljust(1 << 16, b"\0") + b"tail!"
     small = optimized(data, overlap=True, reorder=False)[1]
 
-    shift, after = len(small) - len(data), unpack(small)
-    assert shift % 16 == 0
-    assert small[after.buffers[-2].offset :] == b"tail!"
-    after.buffers[-2].offset -= shift
-    del after.buffers[-1], after.metadata[-1]
+    after = unpack(small)
+    del after.buffers[-2:], after.metadata[-2:]  # the plan, and its record
+    assert small.endswith(b"!")
+    model.buffers[-1] = make("Buffer", data=list(b"tail"))
     assert pack(after) == pack(model)
 
 
@@ -199,34 +220,28 @@ def test_vela_model_is_refused_and_the_older_output_stays(shared, cli, write):
     assert (status, "Vela" in err, older.read_text()) == (2, True, "older")
 
 
-def test_command_measures_the_whole_arena_and_warns_of_overlap(cli, write, tmp_path):
-    command = (
-        "optimize",
-        write(RandomModel(0).data, "m.tflite"),
-        "-o",
-        tmp_path / "s.tflite",
-        "--overlap",
-    )
-    facts = json.loads(cli(*command, "--json").out)
-    whole = facts["arena"]
+def test_with_no_target_the_arena_is_the_python_packages_and_the_output_says_so(
+    cli, write, tmp_path
+):
+    small = tmp_path / "s.tflite"
+    command = "optimize", write(RandomModel(6).data, "m.tflite"), "-o", small
+    whole = json.loads(cli(*command, "--json").out)["arena"]
     status, out, _ = cli(*command, "--capacity", whole, "--html", tmp_path / "r.html")
     assert status == 0
-    assert all(fact in out for fact in ("reference kernels only", "tail comes on top", "same bits"))
+    assert all(fact in out for fact in ("for reference64", "A device needs other", "same bits"))
     assert cli(*command, "--capacity", whole - 1).status == 1
+    fitting, too_small = run_all([(small.read_bytes(), size) for size in (whole, whole - 32)])
+    assert (fitting is None, too_small is None) == (False, True)
+
+
+@pytest.mark.parametrize("option", ["--overlap", "--keep-inputs"])
+def test_options_that_depend_on_the_kernels_need_a_target(cli, write, tmp_path, option):
+    small = tmp_path / "s.tflite"
+    status, _, err = cli("optimize", write(dense_model(), "m.tflite"), "-o", small, option)
+    assert (status, "Give --target" in err, small.exists()) == (2, True, False)
 
 
 def test_arena_that_is_said_to_fit_is_one_that_the_interpreter_can_set_up(shared, tmp_path):
-    result = tflm.optimize(shared / "models/okay_nabu_v2.tflite", tmp_path / "s.tflite")
-    assert result.arena > result.head_after + result.tail
-    runtime.Interpreter.from_file(tmp_path / "s.tflite", arena_size=result.arena).invoke()
-    with pytest.raises(ob.CapacityError):
-        tflm.optimize(
-            shared / "models/okay_nabu_v2.tflite", tmp_path / "s.tflite", capacity=result.arena - 1
-        )
-
-
-def test_head_alone_never_fits(optimized):
-    with pytest.raises(ob.CapacityError, match="tail is unknown") as failure:
-        optimized(dense_model(), capacity=2**30)
-    assert failure.value.best.fits is None
-    assert optimized(dense_model(), capacity=2048, reserve=2000)[0].fits
+    needs = ob.optimize(shared / "models/okay_nabu_v2.tflite", tmp_path / "s.tflite").firmware
+    assert needs.arena > needs.head + needs.tail
+    runtime.Interpreter.from_file(tmp_path / "s.tflite", arena_size=needs.arena).invoke()

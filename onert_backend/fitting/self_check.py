@@ -1,9 +1,10 @@
-"""Comparing a tiled model with its original in the real interpreter.
+"""Comparing an optimized model with its original in the real interpreter.
 
 A slice that is off by a row often leaves a classifier's outputs as they were. So both models also
 give out a copy of every tensor that is now computed in another way.
 """
 
+import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
@@ -21,29 +22,42 @@ from onert_backend.targets.tflm import (
 )
 
 _SPARE_ROOM = 1 << 20
+# On random inputs a loop may never end. It gets so many seconds, and fewer once time is up.
+_LOOP_SECONDS = 10
+_HURRIED_LOOP_SECONDS = 1
+_MAX_SLOWDOWN = 10  # of the optimized model, beyond which its loop is taken not to end
 
 
-def has_the_same_bits(
-    file: bytes, original: Graph, tiled: Graph, must_hurry: Callable[[], bool]
-) -> bool:
-    """Compare two graphs that come from one file. Return False if they cannot be run here.
+def why_not_compared(
+    file: bytes, original: Graph, optimized: Graph, must_hurry: Callable[[], bool]
+) -> str | None:
+    """Compare two graphs that come from one file, or say why they cannot be run here.
 
     Raises:
         PlanError: If they differ.
     """
     if not probe.is_available():
-        return False
-    changed = _changed(original, tiled)
-    expected = _outputs(file, _tapped(with_offline_plan(original, None), changed), must_hurry)
+        return "tflite-micro is not installed"
+    has_loop = any(op.type == "WHILE" for sub in original.subgraphs for op in sub.operations)
+    changed = _changed(original, optimized)
+    started = time.monotonic()
+
+    def has_looped_for(seconds: float) -> bool:
+        return has_loop and time.monotonic() - started > seconds
+
+    def gives_up() -> bool:
+        return has_looped_for(_HURRIED_LOOP_SECONDS if must_hurry() else _LOOP_SECONDS)
+
+    expected = _digest(file, _tapped(with_offline_plan(original, None), changed), gives_up)
     if expected is None:
-        return False
-    found = _outputs(file, _tapped(tiled, changed), must_hurry)
-    if found is None or not found.agree_with(expected):
+        return "its loop did not end in time" if gives_up() else "tflite-micro cannot run it"
+    patience = _LOOP_SECONDS + _MAX_SLOWDOWN * (time.monotonic() - started)
+    if _digest(file, _tapped(optimized, changed), lambda: has_looped_for(patience)) != expected:
         raise PlanError(
-            "In tflite-micro the tiled model does not give the original's bits, so it was not "
-            "written. Try again without --tile."
+            "In tflite-micro the optimized model does not give the original's bits, so it was not "
+            "written. Try again without tiling, overlap, in-place reuse or reordering."
         )
-    return True
+    return None
 
 
 def _changed(original: Graph, tiled: Graph) -> list[Origin]:
@@ -66,7 +80,10 @@ def _writers(graph: Graph) -> dict[tuple[Origin, str], object]:
 
 def _tapped(graph: Graph, tensors: Collection[Origin]) -> Graph:
     """Copy tensors to new outputs as soon as they are made. The offline plan stays as it is."""
-    (main, *bodies), operands = graph.subgraphs, list(graph.operands)
+    if not tensors:
+        return graph
+    main, *bodies = graph.subgraphs
+    operands = list(graph.operands)
     # A tensor comes before its parts, which have its origin.
     wholes = {each.origin: index for index, each in reversed(list(enumerate(operands)))}
     taps = {wholes[origin]: len(operands) + k for k, origin in enumerate(tensors)}
@@ -87,7 +104,8 @@ def _tapped(graph: Graph, tensors: Collection[Origin]) -> Graph:
     return with_offline_plan(tapped, [offsets.get(id(operand)) for operand in tapped.operands])
 
 
-def _outputs(file: bytes, graph: Graph, must_hurry: Callable[[], bool]) -> probe.Outputs | None:
+def _digest(file: bytes, graph: Graph, gives_up: Callable[[], bool]) -> bytes | None:
     data = write_flatbuffer(file, graph, {OFFLINE_PLAN: graph.metadata.get(OFFLINE_PLAN)})
-    main, room = graph.subgraphs[0], predict(graph, find_target("reference64")).size + _SPARE_ROOM
-    return probe.outputs_of(data, room, len(main.inputs), len(main.outputs), must_hurry)
+    main = graph.subgraphs[0]
+    room = predict(graph, find_target("reference64")).size + _SPARE_ROOM
+    return probe.digest_of_outputs(data, room, len(main.inputs), len(main.outputs), gives_up)
