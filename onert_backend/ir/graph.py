@@ -35,6 +35,15 @@ class Storage(enum.StrEnum):
     EXTERNAL = "external"  # in another file
 
 
+class Provenance(enum.Enum):
+    """What a constant was in the program that exported the model."""
+
+    PARAMETER = enum.auto()
+    BUFFER = enum.auto()  # or anything else that it did not train
+    EITHER = enum.auto()
+    FOLDED = enum.auto()  # The exporter computed it, perhaps from parameters.
+
+
 class Origin(NamedTuple):
     """Where in its file an operand or an operation was read.
 
@@ -65,6 +74,7 @@ class Operand:
         content: The bytes of a new constant, or the function that fetches them from the file.
         stale_shape: The shape in the file, if `shape` corrects it.
         open_axes: Those whose size a TFLite or circle file lets the caller change.
+        provenance: None if the file does not tell.
     """
 
     name: str
@@ -79,6 +89,7 @@ class Operand:
     stale_shape: Shape | None = field(default=None, compare=False, repr=False)
     open_axes: tuple[int, ...] = field(default=(), compare=False, repr=False)
     origin: Origin | None = field(default=None, compare=False, repr=False)
+    provenance: Provenance | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def constant(cls, name: str, values: NDArray[Any]) -> "Operand":
@@ -225,6 +236,7 @@ class Graph:
         metadata: A TFLite or circle file's entries. Of several with one name, the last counts.
         source: The file that `load_model` read.
         batch: The way to the file's shapes at another batch. A rewritten copy must drop it.
+        lost_parameters: Those that the file says its model had, and has no constant for.
 
     Raises:
         InvalidInputError: If it is inconsistent, or past the limits.
@@ -237,6 +249,7 @@ class Graph:
     metadata: Mapping[str, bytes] = field(default_factory=dict, compare=False)
     source: Source | None = field(default=None, compare=False)
     batch: Batch | None = field(default=None, compare=False)
+    lost_parameters: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         check_graph_size(len(self.operands), sum(len(sub.operations) for sub in self.subgraphs))

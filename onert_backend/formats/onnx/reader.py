@@ -13,6 +13,7 @@ from onert_backend.errors import InvalidInputError
 from onert_backend.formats.onnx.dims import Dimensions
 from onert_backend.formats.onnx.facts import Fact
 from onert_backend.formats.onnx.file import parse_model
+from onert_backend.formats.onnx.provenance import export_of
 from onert_backend.formats.onnx.shapes import Shapes
 from onert_backend.formats.onnx.structure import Definition, Structure
 from onert_backend.formats.onnx.weights import SmallConstants, Weights, size_in_bytes
@@ -42,6 +43,7 @@ class _Model:
     def __init__(self, path: Path) -> None:
         file = StoredFile(path)
         self._weights, self._proto = Weights(file), parse_model(path)
+        self._export = export_of(self._proto)
         self.structure = Structure(self._proto)
         self._constants = SmallConstants(self._proto, file)
 
@@ -65,6 +67,7 @@ class _Model:
             notes=tuple(shapes.notes()),
             format="onnx",
             batch=Batch(size, dimensions.is_batch_open, read_at) if size else None,
+            lost_parameters=self._export.lost_parameters,
         )
 
     def _at_batch(self, dimensions: Dimensions, batch: int) -> Graph:
@@ -90,6 +93,7 @@ class _Model:
             storage=definition.storage,
             content=None if definition.storage is Storage.NONE else fetch,
             origin=None if position is None else Origin(definition.subgraph, position),
+            provenance=self._export.provenance.get(definition.name),
         )
 
 
