@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, ClassVar, Protocol, TypeAlias
 
@@ -17,12 +17,15 @@ from onert_backend.ir.updates import (
     PLAIN_SGD,
     AdamStep,
     Scheme,
+    StepNumbers,
     UpdateStep,
+    Weight,
+    next_step,
     variable_type,
 )
 
 
-class _Weights(Protocol):
+class _Weights(Weight, Protocol):
     def apply_sgd(self, gradient: Any, learning_rate: float) -> None: ...
     def apply_adam(self, gradient: Any, step: AdamStep) -> None: ...
     def _apply(self, gradient: Any, scheme: Scheme, step: UpdateStep) -> None: ...
@@ -30,7 +33,7 @@ class _Weights(Protocol):
 
 class _Registry(Protocol):
     def _apply_all(
-        self, scheme: Scheme, step: UpdateStep, max_norm: float | None
+        self, scheme: Scheme, numbers: StepNumbers, run_step: int | None, max_norm: float | None
     ) -> float | None: ...
 
 
@@ -71,14 +74,14 @@ class _Optimizer(ABC):
         self,
         registry: _Registry,
         *,
-        step: int = 1,
+        step: int | None = None,
         max_norm: float | None = None,
         scale: float = 1.0,
     ) -> float | None:
         """Update every weight that has a gradient and is not frozen. The gradients are only read.
 
         Args:
-            step: Counts from 1.
+            step: As for `apply`.
             max_norm: Shrink the gradients together, so that the norm of them all is at most this.
             scale: Multiplies each gradient before any clipping, as 1 / N averages a sum of N.
 
@@ -92,10 +95,13 @@ class _Optimizer(ABC):
             raise InvalidInputError(f"apply_all takes a TensorRegistry, not {registry!r}.")
         if max_norm is not None and max_norm != math.inf:  # No limit, to learn the norm.
             max_norm = _setting("max_norm", max_norm)
-        numbers = self._numbers(whole_number(step, "The step", minimum=1))
+        numbers: StepNumbers = self._numbers
         if scale != 1:
-            numbers = numbers._replace(scale=_setting("scale", scale))
-        return registry._apply_all(self._scheme, numbers, max_norm)
+            numbers = partial(self._scaled, _setting("scale", scale))
+        return registry._apply_all(self._scheme, numbers, _run_step(step), max_norm)
+
+    def _scaled(self, scale: float, step: int) -> UpdateStep:
+        return self._numbers(step)._replace(scale=scale)
 
     @cached_property
     def _scheme(self) -> Scheme:
@@ -130,12 +136,12 @@ class SGD(_Optimizer):
         if self.momentum:
             object.__setattr__(self, "variable_count", 1)
 
-    def apply(self, weights: _Weights, gradient: Any, *, step: int = 1) -> None:
+    def apply(self, weights: _Weights, gradient: Any, *, step: int | None = None) -> None:
         """Update a trainable tensor in place. The step number makes no difference."""
         if self._scheme == PLAIN_SGD:
             _trainable(weights, "apply_sgd").apply_sgd(gradient, self.learning_rate)
         else:
-            _trainable(weights, "_apply")._apply(gradient, self._scheme, self._numbers(step))
+            _trainable(weights, "_apply")._apply(gradient, self._scheme, self._numbers(1))
 
     def _moments(self) -> tuple[str, ...]:
         return ("momentum",) if self.momentum else ()
@@ -160,13 +166,15 @@ class _AdamFamily(_Optimizer):
         self._settle("beta2", below=1)
         self._settle("epsilon")
 
-    def apply(self, weights: _Weights, gradient: Any, *, step: int) -> None:
-        """Update a trainable tensor and its variables in place. Steps count from 1."""
-        numbers = self._numbers(whole_number(step, "The step", minimum=1))
+    def apply(self, weights: _Weights, gradient: Any, *, step: int | None = None) -> None:
+        """Update a trainable tensor and its variables in place."""
+        number = next_step(_trainable(weights, "opt_vars"), _run_step(step))
+        numbers = self._numbers(number)
         if self._scheme == PLAIN_ADAM and numbers.keep == 1:
             _trainable(weights, "apply_adam").apply_adam(gradient, numbers.to_adam())
         else:
             _trainable(weights, "_apply")._apply(gradient, self._scheme, numbers)
+        weights.step_count = number
 
     def _moments(self) -> tuple[str, ...]:
         return PLAIN_ADAM.moments
@@ -226,6 +234,10 @@ def optimizer_from_json(stored: Any) -> Optimizer:
         raise InvalidInputError(
             f"{stored!r} is not one of {', '.join(OPTIMIZERS)} with its settings."
         ) from None
+
+
+def _run_step(step: int | None) -> int | None:
+    return None if step is None else whole_number(step, "The step", minimum=1)
 
 
 def _setting(name: str, value: Any, *, below: float = math.inf) -> float:

@@ -1,6 +1,7 @@
 """What an optimizer asks of a weight: the tensors that a step needs, and the step's numbers."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from onert_backend.ir.data_type import DataType
 from onert_backend.ir.operand import OperandInfo
@@ -14,6 +15,11 @@ class Scheme(NamedTuple):
     moments: tuple[str, ...] = ()
     master_weights: bool = False
     gradient_type: str | None = None
+
+    @property
+    def counts_steps(self) -> bool:
+        """Whether a step depends on how many came before, as Adam's correction of bias does."""
+        return len(self.moments) == 2
 
     def has_master(self, data_type: str) -> bool:
         return self.master_weights and data_type in HALVES
@@ -78,6 +84,37 @@ class UpdateStep(NamedTuple):
     def to_adam(self) -> AdamStep:
         """Return the numbers that plain Adam has, which leaves out `scale` and `keep`."""
         return AdamStep(self.beta1, self.rest1, self.beta2, self.rest2, self.rate, self.epsilon)
+
+
+StepNumbers: TypeAlias = Callable[[int], UpdateStep]
+"""Gives the numbers of a weight's first step, its second, and so on."""
+
+
+class Weight(Protocol):
+    """What an optimizer needs of an `ITrainableTensor`."""
+
+    step_count: int
+
+    @property
+    def opt_vars(self) -> tuple[Any, ...]: ...
+
+
+def has_stepped(weight: Weight) -> bool:
+    """Return whether a weight's variables hold anything."""
+    return any(variable.read().any() for variable in weight.opt_vars)
+
+
+def next_step(weight: Weight, run_step: int | None) -> int:
+    """Return the number of a weight's next step, from 1, given that of its host's run or None.
+
+    A weight that joined the run late is behind it. None is ahead: a host that goes back has reset
+    the variables, or restored them.
+    """
+    own = weight.step_count + 1
+    if run_step is None:
+        return own
+    is_restored_by_hand = own == 1 and run_step > 1 and has_stepped(weight)
+    return run_step if is_restored_by_hand else min(own, run_step)
 
 
 def variable_type(data_type: str) -> str:

@@ -2,12 +2,13 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.ir.kinds import Index
-from onert_backend.ir.updates import Scheme, UpdateStep
+from onert_backend.ir.updates import Scheme, StepNumbers, next_step
 from onert_backend.tensors.tensor import Tensor
 from onert_backend.tensors.trainable import TrainableTensor
 from onert_backend.tensors.update import Update, UpdateBatch
@@ -20,12 +21,26 @@ class _Member(NamedTuple):
     is_gradient: bool
 
 
+class _InStep(NamedTuple):
+    """Weights that have taken equally many steps, so that the same numbers serve them all."""
+
+    weights: list[TrainableTensor]
+    batches: list[UpdateBatch]
+
+    @property
+    def still_agrees(self) -> bool:
+        """Whether no weight has taken a step by itself, or started afresh."""
+        counts = {weight.step_count for weight in self.weights}
+        return len(counts) == 1 and 0 not in counts
+
+
 class Batches:
     """The batches of one registry, kept until a tensor is added or rebound."""
 
     def __init__(self, weights: Mapping[Index, Any], gradients: Mapping[Index, Any]) -> None:
-        self._weights, self._gradients = weights, gradients
-        self._kept: dict[Scheme, list[UpdateBatch]] = {}
+        self._weights = weights
+        self._gradients = gradients
+        self._kept: dict[Scheme, list[_InStep]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy of a registry must not take the batches, which hold the original's addresses.
@@ -34,20 +49,34 @@ class Batches:
     def forget(self) -> None:
         self._kept.clear()
 
-    def apply(self, scheme: Scheme, step: UpdateStep, max_norm: float | None) -> float | None:
+    def apply(
+        self, scheme: Scheme, numbers: StepNumbers, run_step: int | None, max_norm: float | None
+    ) -> float | None:
         """Take a step for every weight. With `max_norm`, clip, and return the norm before that."""
-        batches = self._kept.get(scheme) or self._prepare(scheme)
+        counts_steps = scheme.counts_steps
+        groups = self._kept.get(scheme)
+        if not groups or (counts_steps and not all(group.still_agrees for group in groups)):
+            groups = self._prepare(scheme, run_step)
+
         norm = None
+        shrink = 1.0
         if max_norm is not None:
-            norm = step.scale * math.sqrt(sum(batch.squared_norm() for batch in batches))
-            shrink = max_norm / (norm + _NORM_EPSILON)
-            if shrink < 1 or math.isnan(norm):
+            squares = (batch.squared_norm() for group in groups for batch in group.batches)
+            norm = numbers(1).scale * math.sqrt(sum(squares))
+            if not norm + _NORM_EPSILON <= max_norm:  # A NaN spreads, as in PyTorch.
+                shrink = max_norm / (norm + _NORM_EPSILON)
+        for weights, batches in groups:
+            number = next_step(weights[0], run_step) if counts_steps else 1
+            step = numbers(number)
+            if shrink != 1:
                 step = step._replace(scale=step.scale * shrink)
-        for batch in batches:
-            batch.apply(step)
+            for batch in batches:
+                batch.apply(step)
+            for weight in weights if counts_steps else ():
+                weight.step_count = number
         return norm
 
-    def _prepare(self, scheme: Scheme) -> list[UpdateBatch]:
+    def _prepare(self, scheme: Scheme, run_step: int | None) -> list[_InStep]:
         pairs = self._pairs()
         updates = [weight._checked_update(gradient, scheme) for weight, gradient in pairs]
         members = [_Member(gradient, True) for _, gradient in pairs if isinstance(gradient, Tensor)]
@@ -55,13 +84,22 @@ class Batches:
             members += (_Member(tensor, False) for tensor in (update.weight, *update.variables))
         _check_apart(members)
 
-        batches = [group[0].weight._batch(group) for group in _grouped(updates)]
+        by_step: dict[int, list[Update]] = defaultdict(list)
+        for update in updates:
+            by_step[next_step(update.weight, run_step) if scheme.counts_steps else 1].append(update)
+        groups = [
+            _InStep(
+                [update.weight for update in in_step],
+                [alike[0].weight._batch(alike) for alike in _grouped(in_step)],
+            )
+            for in_step in by_step.values()
+        ]
         # A gradient that was copied from another backend must be copied again for the next step.
         if all(u.gradient is gradient for u, (_, gradient) in zip(updates, pairs, strict=True)):
             for member in members:
                 member.tensor._watch(self)
-            self._kept[scheme] = batches
-        return batches
+            self._kept[scheme] = groups
+        return groups
 
     def _pairs(self) -> list[tuple[TrainableTensor, Any]]:
         """Return each weight that is to be updated, with its gradient."""

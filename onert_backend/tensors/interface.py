@@ -102,6 +102,9 @@ class ITensor(ABC):
 class ITrainableTensor(ITensor):
     """A weight, with the variables that its optimizer keeps."""
 
+    step_count: int = 0
+    """The steps of Adam or AdamW that are in its variables. The optimizer keeps the count."""
+
     @property
     @abstractmethod
     def opt_vars(self) -> tuple[ITensor, ...]:

@@ -149,6 +149,29 @@ class OptimizerSuite:
                     weight.read().astype(float), values, tolerance, tolerance
                 )
 
+    @pytest.mark.parametrize("at_once", [False, True], ids=["apply", "apply_all"])
+    @pytest.mark.parametrize("is_counted", [False, True], ids=["no step", "the run's step"])
+    def test_weight_that_joins_late_counts_its_own_steps(
+        self, backend: Backend, is_counted: bool, at_once: bool
+    ) -> None:
+        optimizer = _OPTIMIZERS["adamw"]
+        start = _weights("float32", [(7,), (2, 5)])
+        with _built_model(backend, optimizer, start) as registry:
+            steps = []
+            for number in range(1, 8):
+                steps.append(_set_gradients(registry, number))
+                step = number if is_counted else None
+                joined = (0, 1) if number > 4 else (0,)
+                if at_once and len(joined) == 2:
+                    optimizer.apply_all(registry, step=step)
+                    continue
+                for index in joined:
+                    weight = registry.trainable_tensors[index]
+                    optimizer.apply(weight, registry.gradient_tensors[index], step=step)
+            early = trained(optimizer, start[:1], [step[:1] for step in steps])
+            late = trained(optimizer, start[1:], [step[1:] for step in steps[4:]])
+            _assert_weights(registry, early + late)
+
     def test_norm_of_halves_does_not_overflow(self, backend: Backend) -> None:
         with _guarded_model(backend, SGD(), _weights("float16", [(1031,)])) as registry:
             registry.gradient_tensors[0].fill(60_000)

@@ -147,6 +147,8 @@ class TensorManager:
         for manager in self._distinct(*TensorKind):
             manager.deallocate()
         self._allocated.clear()
+        for index in self._tensors[TensorKind.TRAINABLE]:
+            self._registry.trainable_tensors[index].step_count = 0  # Its variables are gone.
 
     def _distinct(self, *kinds: TensorKind) -> list[MemoryManager]:
         return list(dict.fromkeys(self._managers[kind] for kind in kinds))

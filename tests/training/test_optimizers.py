@@ -164,6 +164,42 @@ def test_apply_all_skips_frozen_weights_and_those_with_no_gradient(cpu):
     assert firsts(registry) == [1, 0, -1]
 
 
+def test_weight_that_steps_by_itself_leaves_the_others_their_count(cpu):
+    registry = built(cpu, ob.Adam(), ones(2))
+    ob.Adam().apply_all(registry)
+    ob.Adam().apply(registry.trainable_tensors[1], registry.gradient_tensors[1])
+    ob.Adam().apply_all(registry)
+    assert firsts(registry) == pytest.approx([0.998, 0.997], abs=1e-6)
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_variables_that_the_host_restores_go_on_at_its_step(cpu, at_once):
+    first, second = (built(cpu, ob.Adam(), ones()) for _ in range(2))
+    for _ in range(5):
+        ob.Adam().apply_all(first)
+    source, target = first.trainable_tensors[0], second.trainable_tensors[0]
+    for theirs, ours in zip((source, *source.opt_vars), (target, *target.opt_vars), strict=True):
+        ours.copy_from(theirs)
+    if at_once:
+        ob.Adam().apply_all(second, step=6)
+    else:
+        ob.Adam().apply(target, second.gradient_tensors[0], step=6)
+    assert firsts(second) == pytest.approx([0.994], abs=1e-6)
+
+
+def test_weight_that_is_allocated_again_counts_from_the_start(cpu):
+    registry = ob.TensorRegistry()
+    builder = ob.TensorBuilder(registry, cpu, optimizer=ob.Adam())
+    builder.register_tensor_info(0, ob.OperandInfo(4, "float32", constant=True))
+    gradient = cpu.allocate(16).tensor(0, 4, "float32")
+    gradient.fill(1)
+    for _ in range(2):
+        builder.allocate()
+        ob.Adam().apply(registry.get_tensor(0), gradient)
+        assert firsts(registry) == pytest.approx([-0.001], abs=1e-7)
+        builder.deallocate()
+
+
 def test_apply_all_with_no_gradient_at_all_says_so(cpu):
     with pytest.raises(ob.StateError, match="No weight has a gradient"):
         ob.SGD().apply_all(built(cpu, ob.SGD(), ones(), gradients=[]))
