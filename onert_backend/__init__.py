@@ -35,6 +35,7 @@ from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.verify import verify
 from onert_backend.program.model_plan import ModelPlan, PlacedTensor
+from onert_backend.program.program import Constant
 from onert_backend.program.steps import Step
 from onert_backend.report.page import write_report
 from onert_backend.tensors.interface import ITensor, ITrainableTensor
@@ -60,6 +61,7 @@ __all__ = [
     "Budget",
     "Buffer",
     "CapacityError",
+    "Constant",
     "DataType",
     "Fit",
     "Graph",

@@ -20,7 +20,7 @@ AdamW Update UpdateBatch UpdateStep
 Adam AdamStep ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
 TensorManager TensorRegistry TensorRegistryTemplate TrainableTensor load_checkpoint save_checkpoint
 Advice Fit fit optimize write_report
-BoundModel Operator bind
+BoundModel Constant Operator bind
 """
 
 

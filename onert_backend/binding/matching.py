@@ -10,6 +10,7 @@ from onert_backend.ir.graph import Graph, Operand, Role, Storage
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.program.batch import with_batch
 from onert_backend.program.inference import Runtime, inference
+from onert_backend.program.lineage import unfolded
 from onert_backend.program.model_plan import ModelPlan, PlacedTensor
 from onert_backend.program.program import Instruction, Phase, Program, Slots, present
 
@@ -26,7 +27,9 @@ def as_planned(graph: Graph, plan: ModelPlan) -> Graph:
     count = len(graph.subgraphs[0].operations)
     if len(plan.order) != count:
         _refuse(f"it has {len(plan.order):,} operators, and the graph has {count:,}")
-    operands = list(with_batch(graph, plan.batch).operands)
+    graph = with_batch(graph, plan.batch, needs_shapes=True)
+    graph = unfolded(graph, (each.operand for each in plan.constants if each.trains))
+    operands = list(graph.operands)
     for tensor in plan.tensors:
         if not 0 <= tensor.operand < len(operands):
             _refuse(f'the graph has no "{tensor.name}"')
@@ -61,7 +64,10 @@ def _check_tensor(tensor: PlacedTensor, operand: Operand) -> None:
     # The optimizer chooses the types of its variables and of the gradients.
     is_operand = is_weight or tensor.kind is TensorKind.NON_CONST
     is_alike = tensor.data_type == operand.data_type and tensor.size == operand.size
-    if tensor.shape != operand.shape or (is_operand and not is_alike):
+    # Earlier releases left an empty tensor at the file's batch.
+    are_empty = not (tensor.size or operand.size)
+    has_its_shape = tensor.shape == operand.shape or are_empty
+    if not has_its_shape or (is_operand and not is_alike):
         _refuse(
             f'"{tensor.name}" is {tensor.data_type}{list(tensor.shape)} there, and '
             f'"{operand.name}" is {operand.data_type}{list(operand.shape)} here'
@@ -71,7 +77,8 @@ def _check_tensor(tensor: PlacedTensor, operand: Operand) -> None:
 
 
 def _check_steps(planned: Program, expected: Program) -> None:
-    theirs, ours = _by_position(planned), _by_position(expected)
+    theirs = _by_position(planned)
+    ours = _by_position(expected)
     for position in sorted(theirs.keys() | ours.keys()):
         labels = [[step.label for step in steps[position]] for steps in (theirs, ours)]
         if labels[0] != labels[1]:
@@ -104,12 +111,14 @@ def _is_wired_as(step: Instruction, wanted: Instruction) -> bool:
 
 def _check_ends(planned: Program, expected: Program, graph: Graph) -> None:
     """Check that the plan takes the graph's inputs, and keeps its outputs."""
-    given, wanted = planned.instructions[0].outputs, expected.instructions[0].outputs
+    given = planned.instructions[0].outputs
+    wanted = expected.instructions[0].outputs
     if _activations(given[: len(wanted)]) != _activations(wanted):
         _refuse("its inputs are other tensors")
     loss = next((step for step in planned.instructions if step.phase is Phase.LOSS), None)
     if loss is None:
-        kept, wanted = planned.instructions[-1].inputs, expected.instructions[-1].inputs
+        kept = planned.instructions[-1].inputs
+        wanted = expected.instructions[-1].inputs
         are_alike = _activations(kept[: len(wanted)]) == _activations(wanted)
     else:
         are_alike = {label.operand for label in present(loss.labels)} <= {
@@ -132,7 +141,7 @@ def _check_fused(planned: Program, graph: Graph, in_arena: set[int]) -> None:
 
 def _check_sizes(plan: ModelPlan, expected: Program) -> None:
     """Compare the totals, which are all that a plan knows of what lies outside its arena."""
-    trained = sum(t.size for t in plan.tensors if t.kind is TensorKind.TRAINABLE and not t.part)
+    trained = sum(weight.size for weight in plan.weights)
     for what, there, here in (
         ("constants", plan.constant_size + trained, expected.constant_size),
         ("state", plan.state_size, expected.state_size),

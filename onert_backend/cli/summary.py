@@ -1,6 +1,7 @@
 """Handing a verdict over: as text or JSON, as a report, and as the exit status."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
@@ -12,7 +13,9 @@ from onert_backend.cli.progress import SearchWatcher
 from onert_backend.fitting import wording
 from onert_backend.fitting.verdict import Fit
 from onert_backend.fitting.wording import Field
+from onert_backend.program.weights import some_of
 from onert_backend.report.inventory import inventory_of
+from onert_backend.report.names import short_names
 from onert_backend.report.page import write_report
 from onert_backend.report.peak import find_peak
 
@@ -34,12 +37,27 @@ def conclude(fit: Fit, *, as_json: bool, html: Path | None, output: Path | None)
         say(json.dumps(wording.facts(fit)))
     else:
         say(f"{fit.name}: {wording.headline(fit)}")
-        say_fields((*wording.fields(fit), *wording.advice(fit), *_peak(fit)))
+        say_fields((*wording.fields(fit), *_constants(fit), *wording.advice(fit), *_peak(fit)))
         remarks = (note for note in fit.notes if note != fit.obstacle)
         say_fields(("Warning" if note in fit.warnings else "Note", note) for note in remarks)
         written = output if fit.ok else None
         say_fields(("Written to", str(path)) for path in (written, html) if path)
     raise typer.Exit(0 if fit.ok else 1)
+
+
+def _constants(fit: Fit) -> Iterator[Field]:
+    """Yield what trains and what does not, a row for each reason."""
+    constants = fit.plan.constants
+    names = short_names([constant.name for constant in constants])
+    trained = [name for name, each in zip(names, constants, strict=True) if each.trains]
+    frozen: dict[str, list[str]] = defaultdict(list)
+    for name, constant in zip(names, constants, strict=True):
+        if not constant.trains:
+            frozen[constant.reason if constant.is_sure else "unsure"].append(name)
+    if trained:
+        yield Field("Trains", some_of(trained))
+    for row, (reason, listed) in enumerate(frozen.items()):
+        yield Field("" if row else "Frozen", f"{some_of(listed)}: {reason}")
 
 
 def _peak(fit: Fit) -> Iterator[Field]:

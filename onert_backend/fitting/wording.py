@@ -104,6 +104,7 @@ def facts(fit: Fit) -> dict[str, object]:
         told |= {name: getattr(plan, name) for name in ("batch", "state_size", "constant_size")}
     if fit.options.optimizer is not None:
         told["extra_work"] = plan.extra_work
+        told["constants"] = [asdict(each) for each in plan.constants]
     if plan.steps or limits.is_set or fit.sought_advice:
         told |= {"total": fit.size, "parts": fit.parts, "notes": fit.notes}
         told["advice"] = [asdict(each) for each in fit.advice]

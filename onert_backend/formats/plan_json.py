@@ -15,30 +15,37 @@ from onert_backend.planning.plan import Bounds, Plan, bounded_plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
 from onert_backend.program.model_plan import AnyPlan, ModelPlan, PlacedTensor
+from onert_backend.program.program import Constant
 from onert_backend.program.steps import Step
 
 FORMAT = "onert-backend-plan"
-VERSIONS = (1, 2)
+VERSIONS = (1, 2, 3)
 
-# Version 2 adds these to a model and its steps. Those not in use are left out, and a plan that uses
-# none is written as version 1.
-_LATER_FIELDS: dict[str, object] = {
-    "optimizer": None,
-    "accumulate": None,
-    "extra_work": 0,
-    "scratch": (),
-    "lead": None,
-    "view_start": None,
+# What each version adds to a model and its steps, with the value that means "not in use". Such a
+# field is left out, and a plan is written in the earliest version that can hold it.
+_ADDED_FIELDS: dict[int, dict[str, object]] = {
+    2: {
+        "optimizer": None,
+        "accumulate": None,
+        "extra_work": 0,
+        "scratch": (),
+        "lead": None,
+        "view_start": None,
+    },
+    3: {"constants": ()},
 }
+_UNUSED = {name: value for added in _ADDED_FIELDS.values() for name, value in added.items()}
 
 
 def write_plan_json(plan: AnyPlan, path: StrPath, *, extra: dict[str, Any] | None = None) -> None:
     """Write a plan with its problem, and any fields of a host's, whole or not at all."""
-    problem, model = plan.problem, _model_fields(plan) if plan.steps else {}
-    is_later = any(_LATER_FIELDS.keys() & fields for fields in (model, *model.get("steps", ())))
+    problem = plan.problem
+    model = _model_fields(plan) if plan.steps else {}
+    in_use = set(model).union(*model.get("steps", ()))
+    needed = (version for version, added in _ADDED_FIELDS.items() if added.keys() & in_use)
     document = {
         "format": FORMAT,
-        "version": 2 if is_later else 1,
+        "version": max(needed, default=1),
         "planner": plan.planner,
         "size": plan.size,
         "lower_bound": plan.lower_bound,
@@ -77,7 +84,7 @@ def _model_fields(plan: AnyPlan) -> dict[str, Any]:
 
 def _in_use(record: Any) -> dict[str, Any]:
     fields = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-    unused = {name for name, default in _LATER_FIELDS.items() if fields.get(name) == default}
+    unused = {name for name, default in _UNUSED.items() if fields.get(name) == default}
     return {name: value for name, value in fields.items() if name not in unused}
 
 
@@ -126,6 +133,7 @@ def _model_plan(plan: Plan | PooledPlan, stored: dict[str, Any]) -> ModelPlan:
     nested: dict[str, Any] = {
         "tensors": tuple(PlacedTensor(**fields) for fields in tensors),
         "steps": tuple(Step(**with_tuples(fields)) for fields in stored["steps"]),
+        "constants": tuple(Constant(**fields) for fields in stored.get("constants", ())),
     }
     if "optimizer" in stored:
         nested["optimizer"] = optimizer_from_json(stored["optimizer"])
@@ -133,7 +141,8 @@ def _model_plan(plan: Plan | PooledPlan, stored: dict[str, Any]) -> ModelPlan:
 
 
 def _plan_for(problem: Problem, document: dict[str, Any]) -> Plan | PooledPlan:
-    offsets, planner = document["offsets"], str(document["planner"])
+    offsets = document["offsets"]
+    planner = str(document["planner"])
     if "pools" not in document:
         return Plan(problem, offsets, planner=planner)
     capacities = document["capacities"]

@@ -23,6 +23,7 @@ class BarePlan:
 
     tensors: tuple[Any, ...] = ()
     steps: tuple[Any, ...] = ()
+    constants: tuple[Any, ...] = ()
     notes: tuple[str, ...] = ()
     batch: int | None = None
     state_size = 0

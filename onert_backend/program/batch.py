@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.graph import Batch, Graph, Operand, Role
-from onert_backend.program.constants import with_derived_constants
+from onert_backend.program.constants import transposed_axes, with_derived_constants
+from onert_backend.program.work import multiply_accumulates
 
 
 def stored_batch(graph: Graph) -> int:
@@ -27,8 +28,12 @@ def smallest_batch(graph: Graph) -> int:
     return 1 if graph.batch is not None and graph.batch.is_open else stored_batch(graph)
 
 
-def with_batch(graph: Graph, batch: int | None) -> Graph:
-    """Return a model at another batch. Its shapes are inferred again where that can be done."""
+def with_batch(graph: Graph, batch: int | None, *, needs_shapes: bool = False) -> Graph:
+    """Return a model at another batch. Its shapes are inferred again where that can be done.
+
+    Args:
+        needs_shapes: Whether each tensor's shape must be right, and not only its size.
+    """
     if batch is None or batch == (stored := stored_batch(graph)):
         return graph
     if graph.batch is not None and graph.batch.is_open:
@@ -44,6 +49,11 @@ def with_batch(graph: Graph, batch: int | None) -> Graph:
             inferred = _inferred(graph, graph.batch, batch)
             if _outputs_follow(graph, inferred):
                 return inferred
+    if fault := _why_not_scaled(graph, needs_shapes):
+        raise InvalidInputError(
+            f"The model's shapes cannot be scaled from a batch of {stored} to {batch}: {fault}. "
+            f"Export it with a batch of {batch}."
+        )
     return _scaled(graph, stored, batch)
 
 
@@ -56,16 +66,32 @@ def _inferred(graph: Graph, stored: Batch, batch: int) -> Graph:
 
 def _outputs_follow(old: Graph, new: Graph) -> bool:
     """Return whether each output that began with the old batch begins with the new one."""
-    before, after = (stored_batch(old),), (stored_batch(new),)
+    before = (stored_batch(old),)
+    after = (stored_batch(new),)
     batched = (i for i in old.subgraphs[0].outputs if old.operands[i].shape[:1] == before)
     return all(new.operands[i].shape[:1] == after for i in batched)
+
+
+def _why_not_scaled(graph: Graph, needs_shapes: bool) -> str | None:
+    """Name an operator after which the batch is not the first axis, and that alone."""
+    for operation in graph.subgraphs[0].operations:
+        inputs = [graph.operands[index] for index in operation.given_inputs[:2]]
+        activations = [operand for operand in inputs if operand.role is Role.ACTIVATION]
+        is_product = multiply_accumulates(graph, operation) > 0
+        if is_product and [len(operand.shape) for operand in activations] == [2, 2]:
+            return f"its {operation.type} multiplies the batch by itself"
+        axes = transposed_axes(graph, operation) if needs_shapes and activations else None
+        if axes and axes[0] != 0:
+            return f'its {operation.type} of "{inputs[0].name}" moves the first axis'
+    return None
 
 
 def _scaled(graph: Graph, stored: int, batch: int) -> Graph:
     """Scale every activation up. Scaling down would leave one short that ignores the batch."""
 
     def scaled(operand: Operand) -> Operand:
-        if operand.role is not Role.ACTIVATION or not operand.shape or not operand.size:
+        has_rows = operand.shape[:1] not in ((), (0,))
+        if operand.role is not Role.ACTIVATION or not has_rows:
             return operand
         leading = -(-operand.shape[0] * batch // stored)
         size = -(-operand.size * leading // operand.shape[0])

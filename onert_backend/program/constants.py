@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from onert_backend._values import format_bytes
-from onert_backend.ir.graph import Graph, Role
+from onert_backend.ir.graph import Graph, Operation, Role
 from onert_backend.program.rules import rule_for
 
 FOLDING_NOTE = "depend only on constants, and are taken to be computed beforehand."
@@ -11,7 +11,8 @@ FOLDING_NOTE = "depend only on constants, and are taken to be computed beforehan
 
 def with_derived_constants(graph: Graph) -> Graph:
     """Return the graph with the outputs of pure operators on constants marked as constants too."""
-    operands, folded = list(graph.operands), []
+    operands = list(graph.operands)
+    folded = []
     for operation in (op for subgraph in graph.subgraphs for op in subgraph.operations):
         given = (operands[operand].role is Role.CONSTANT for operand in operation.given_inputs)
         if not (rule_for(operation).pure and all(given)):
@@ -24,3 +25,16 @@ def with_derived_constants(graph: Graph) -> Graph:
     note = f"{len(folded):,} tensors, of {format_bytes(sum(folded))} in all, {FOLDING_NOTE}"
     notes = (*graph.notes, note) if folded else graph.notes
     return replace(graph, operands=tuple(operands), notes=notes)
+
+
+def transposed_axes(graph: Graph, operation: Operation) -> tuple[int, ...] | None:
+    """Return the order in which a transpose takes its input's axes, if the file stores that."""
+    if operation.type not in ("TRANSPOSE", "Transpose") or not operation.given_inputs:
+        return None
+    source, *given = (graph.operands[index] for index in operation.given_inputs)
+    if any(operand.content is None for operand in given):
+        return None
+    rank = len(source.shape)
+    listed = given[0].array().flat if given else operation.options.get("perm", range(rank)[::-1])
+    axes = tuple(int(axis) + rank if axis < 0 else int(axis) for axis in listed)
+    return axes if sorted(axes) == list(range(rank)) else None

@@ -14,7 +14,7 @@ from onert_backend.ir.optimizers import Optimizer
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
-from onert_backend.program.program import Program, Use, Value
+from onert_backend.program.program import Constant, Program, Use, Value
 from onert_backend.program.steps import Step, instruction_of, step_of
 from onert_backend.program.verifier import verify_program
 
@@ -57,6 +57,8 @@ class ModelPlan:
         optimizer: The one that it trains with. None for inference, and in a plan of version 1.
         accumulate: If not None, the gradients stay whole, and are averaged over this many runs.
         extra_work: The share that recomputing adds to the arithmetic of a whole step.
+        constants: In training, the floating-point ones, each with whether it trains. A plan that
+            was stored before version 3 lists none.
 
     Raises:
         PlanError: If a step would not find the values meant for it.
@@ -73,6 +75,7 @@ class ModelPlan:
     optimizer: Optimizer | None = field(default=None, compare=False)
     accumulate: int | None = None
     extra_work: float = 0
+    constants: tuple[Constant, ...] = ()
 
     def __post_init__(self) -> None:
         whole_number(self.state_size, "state_size")
@@ -81,8 +84,10 @@ class ModelPlan:
             whole_number(self.accumulate, "accumulate", minimum=1)
         self._check_order()
         self._check_buffers()
+        self._check_constants()
         # End to end, the pools make one space of addresses.
-        bases, pools = [0, *itertools.accumulate(self.sizes)], self.pools.tolist()
+        bases = [0, *itertools.accumulate(self.sizes)]
+        pools = self.pools.tolist()
         addresses = {
             value: bases[pools[tensor.buffer]] + tensor.offset
             for value, tensor in zip(self.values, self.tensors, strict=True)
@@ -110,6 +115,12 @@ class ModelPlan:
         """The steps with named fields. What each may do comes from the table of rules."""
         instructions = tuple(instruction_of(step, self.values) for step in self.steps)
         return Program(instructions=instructions, order=self.order)
+
+    @property
+    def weights(self) -> tuple[PlacedTensor, ...]:
+        """The tensors that it updates, without their optimizer variables."""
+        trainable = (tensor for tensor in self.tensors if tensor.kind is TensorKind.TRAINABLE)
+        return tuple(tensor for tensor in trainable if not tensor.part)
 
     @property
     def problem(self) -> Problem:
@@ -172,6 +183,11 @@ class ModelPlan:
         is_permutation = sorted(self.order) == list(range(len(self.order)))
         if not is_permutation or [k for k in self.order if k in listed] != run:
             raise PlanError("The order of the operations is not the one that the steps have.")
+
+    def _check_constants(self) -> None:
+        listed = {constant.operand for constant in self.constants if constant.trains}
+        if self.constants and listed != {weight.operand for weight in self.weights}:
+            raise PlanError("The constants that are said to train are not the plan's weights.")
 
     def _check_buffers(self) -> None:
         """Check that the problem has set aside every byte that a step touches."""
@@ -243,4 +259,5 @@ def view_of(program: Program, plan: Plan | PooledPlan, places: Mapping[Value, Pl
         optimizer=program.optimizer,
         accumulate=program.accumulate,
         extra_work=program.extra_work,
+        constants=program.constants,
     )

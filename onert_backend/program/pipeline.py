@@ -9,14 +9,16 @@ from onert_backend.ir.optimizers import Optimizer
 from onert_backend.planning.budget import Deadline
 from onert_backend.program.batch import with_batch
 from onert_backend.program.inference import ANY_RUNTIME, Runtime, inference
+from onert_backend.program.lineage import unfolded
 from onert_backend.program.lowering import Lowering
 from onert_backend.program.passes.alias import alias
 from onert_backend.program.passes.overlap import overlap
 from onert_backend.program.passes.reorder import MAX_OPERATIONS, reorder
 from onert_backend.program.passes.scratch import scratch
-from onert_backend.program.program import Program
+from onert_backend.program.program import Constant, Program
 from onert_backend.program.rules import may_need_scratch
 from onert_backend.program.training import training
+from onert_backend.program.weights import choose_weights, doubts
 
 MODEL_ALIGNMENT = 16
 
@@ -63,10 +65,15 @@ def lower(
     Recomputing stops at a peak of `room` bytes. By default it goes as low as it can.
     """
     graph = with_batch(graph, options.batch)
+    constants: tuple[Constant, ...] = ()
+    if options.optimizer is not None:
+        constants = choose_weights(graph, train_last=options.train_last)
+        graph = unfolded(graph, (each.operand for each in constants if each.trains))
+        graph = replace(graph, notes=(*graph.notes, *doubts(graph, constants)))
     forward = inference(
         graph, runtime, keep_inputs=options.keep_inputs, external_io=options.external_io
     )
-    forward = replace(forward, batch=options.batch)
+    forward = replace(forward, batch=options.batch, constants=constants)
     orders = [forward]
     if options.reorder and len(forward.order) > MAX_OPERATIONS:
         note = f"Past {MAX_OPERATIONS:,} operators, the order is kept."
@@ -95,7 +102,6 @@ def _finished(
             program,
             graph,
             options.optimizer,
-            train_last=options.train_last,
             keep_inputs=options.keep_inputs,
             accumulate=options.accumulate,
         )

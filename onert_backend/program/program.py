@@ -53,6 +53,25 @@ class Value:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Constant:
+    """A floating-point constant of a model, and whether it trains.
+
+    Attributes:
+        name: As the file stores it.
+        operand: Its position in the Graph or, if the file only reshapes, transposes or converts it
+            before its use, that of the result.
+        reason: What it was taken for, such as "a bias".
+        is_sure: False if the file leaves no way to tell whether it should train.
+    """
+
+    name: str
+    operand: int
+    trains: bool
+    reason: str
+    is_sure: bool = True
+
+
 # None keeps the place of a tensor that is left out, not needed, or outside the arena.
 Slots: TypeAlias = tuple[Value | None, ...]
 
@@ -176,7 +195,7 @@ class Program:
         order: The positions of all the main subgraph's operations, those that never run included.
         aliases: In the order of their values' births.
         state_size, constant_size: The bytes that the run needs outside the arena.
-        optimizer, accumulate, extra_work: For training, as on `ModelPlan`.
+        optimizer, accumulate, extra_work, constants: For training, as on `ModelPlan`.
         notes: What was assumed or not counted, as sentences.
     """
 
@@ -190,6 +209,7 @@ class Program:
     optimizer: Optimizer | None = None
     accumulate: int | None = None
     extra_work: float = 0
+    constants: tuple[Constant, ...] = ()
     notes: tuple[str, ...] = ()
 
     @cached_property

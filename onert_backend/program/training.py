@@ -1,16 +1,13 @@
 """From inference to training: the loss, the backward pass, and each update as early as can be."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from onert_backend.errors import InvalidInputError
-from onert_backend.ir.graph import Graph, Operand, Operation, Role
+from onert_backend.ir.graph import Graph, Operand, Operation
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.optimizers import Optimizer
-from onert_backend.program.inference import is_folded
 from onert_backend.program.program import Instruction, Phase, Program, Slots, Value, present
-from onert_backend.program.rules import Keeps, has_rule, rule_for
+from onert_backend.program.rules import Keeps, differentiable_inputs, has_rule, rule_for
 
 
 def training(
@@ -18,12 +15,12 @@ def training(
     graph: Graph,
     optimizer: Optimizer,
     *,
-    train_last: int | None = None,
     keep_inputs: bool = False,
     accumulate: int | None = None,
 ) -> Program:
-    """Extend the program of a graph's inference to one step of training."""
-    main, weights = graph.subgraphs[0], _weights(graph, train_last)
+    """Extend the program of a graph's inference to one step of training its `constants`."""
+    main = graph.subgraphs[0]
+    weights = [constant.operand for constant in program.constants if constant.trains]
     start, *forward, _ = program.instructions
     # Those with no position belong to other entry points, which do not train.
     forward = [instruction for instruction in forward if instruction.position is not None]
@@ -39,7 +36,7 @@ def training(
         updates = [step for step in backward if step.phase is Phase.UPDATE]
         backward = [step for step in backward if step.phase is not Phase.UPDATE] + updates
         held += tuple(present(*(update.inputs for update in updates)))
-    kept = trainer.values(main.inputs) if keep_inputs else ()
+    kept = trainer.values(main.outputs + main.inputs * keep_inputs)
     return replace(
         program,
         instructions=(
@@ -54,55 +51,6 @@ def training(
         accumulate=accumulate,
         notes=(*program.notes, *_unknown_rules(backward)),
     )
-
-
-def _differentiable(graph: Graph, operation: Operation) -> dict[int, int]:
-    """Return the operands that an operation has a derivative for, by their places as inputs."""
-    places = rule_for(operation).differentiable
-    return {
-        place: operand
-        for place, operand in enumerate(operation.inputs)
-        if operand is not None
-        and graph.operands[operand].is_float
-        and (places is None or place in places)
-    }
-
-
-def _weights(graph: Graph, train_last: int | None) -> list[int]:
-    """Return the weights to train. A layer is an operation that has some, in the file's order."""
-    layers = []
-    for operation in graph.subgraphs[0].operations:
-        # A lone number in an elementwise operator is a setting, such as an epsilon.
-        is_layer = Keeps.FACTORS in rule_for(operation).keeps and len(operation.inputs) > 2
-        own = [
-            operand
-            for operand in _differentiable(graph, operation).values()
-            if graph.operands[operand].role is Role.CONSTANT
-            and (is_layer or math.prod(graph.operands[operand].shape) > 1)
-        ]
-        if own and not is_folded(graph, operation):
-            layers.append(own)
-    if not layers and (caller := _caller_of_weights(graph)):
-        raise InvalidInputError(
-            f"The model's weights are all inside the bodies of its {caller.type}, which cannot be "
-            "trained. Export the branch or the body as a model of its own."
-        )
-    if not layers:
-        raise InvalidInputError("The model has no floating-point weights. Train its float version.")
-    return list(dict.fromkeys(w for layer in layers[-(train_last or 0) :] for w in layer))
-
-
-def _caller_of_weights(graph: Graph) -> Operation | None:
-    """Return the first operation of the main subgraph under which some weight is read."""
-
-    def reads_weights(operation: Operation) -> bool:
-        operands = (graph.operands[i] for i in _differentiable(graph, operation).values())
-        inner = (op for body in operation.bodies for op in graph.subgraphs[body].operations)
-        is_weight = (each.role is Role.CONSTANT and math.prod(each.shape) > 1 for each in operands)
-        return any(is_weight) or any(map(reads_weights, inner))
-
-    callers = (op for op in graph.subgraphs[0].operations if op.bodies)
-    return next(filter(reads_weights, callers), None)
 
 
 def _unknown_rules(backward: list[Instruction]) -> Iterator[str]:
@@ -126,7 +74,9 @@ class _Trainer:
         running: dict[int | None, Operation],
         keeps_gradients: bool,
     ) -> None:
-        self._graph, self._running, self._keeps_gradients = graph, running, keeps_gradients
+        self._graph = graph
+        self._running = running
+        self._keeps_gradients = keeps_gradients
         self._optimizer = optimizer
         self._held = {index: self._with_variables(index) for index in weights}
         self._values: dict[int | None, Value] = {value.operand: value for value in program.uses}
@@ -137,7 +87,7 @@ class _Trainer:
         for position, operation in running.items():
             for operand in operation.given_inputs:
                 self._first_reader.setdefault(operand, position)
-            if not self._learning.isdisjoint(_differentiable(graph, operation).values()):
+            if not self._learning.isdisjoint(differentiable_inputs(graph, operation).values()):
                 self._learning.update(i for i in operation.outputs if graph.operands[i].is_float)
 
     def values(self, operands: Iterable[int | None]) -> Slots:
@@ -156,8 +106,6 @@ class _Trainer:
     def loss(self) -> Instruction:
         listed = dict.fromkeys(self._graph.subgraphs[0].outputs)
         outputs = [index for index in listed if index in self._learning]
-        if not outputs:
-            raise InvalidInputError("No output of the model has a derivative for its weights.")
         return Instruction(
             phase=Phase.LOSS,
             label="loss",
@@ -169,7 +117,7 @@ class _Trainer:
     def backward(self, position: int | None) -> Iterator[Instruction]:
         """Yield an operation's backward step, and the updates that need wait no longer."""
         operation = self._running[position]
-        inputs = _differentiable(self._graph, operation)
+        inputs = differentiable_inputs(self._graph, operation)
         targets = {place: index for place, index in inputs.items() if index in self._learning}
         if targets and any(output in self._derivatives for output in operation.outputs):
             yield from self._differentiate(position, targets)
@@ -217,7 +165,8 @@ class _Trainer:
         return [step, *sums]
 
     def _inputs_read(self, operation: Operation, targets: dict[int, int]) -> Iterator[int | None]:
-        keeps, smooth = rule_for(operation).keeps, _differentiable(self._graph, operation)
+        keeps = rule_for(operation).keeps
+        smooth = differentiable_inputs(self._graph, operation)
         for place, index in enumerate(operation.inputs):
             steers = place not in smooth  # Indices, masks and scales say where a derivative goes.
             is_factor = Keeps.FACTORS in keeps and place < 2 and 1 - place in targets

@@ -132,7 +132,13 @@ def test_damaged_model_is_refused(write, changes):
         ob.load_plan(write(json.dumps(document), "plan.json"))
 
 
-@pytest.mark.parametrize("name", ["training_v2.json", "target_v2.json"])
-def test_sample_of_version_2_opens_whole(tmp_path, name):
+@pytest.mark.parametrize("name", ["training_v2.json", "target_v2.json", "training_v3.json"])
+def test_sample_of_a_later_version_opens_whole(tmp_path, name):
     ob.save_plan(ob.load_plan(SAMPLES / name), tmp_path / name)
     assert json.loads((tmp_path / name).read_text()) == json.loads((SAMPLES / name).read_text())
+
+
+def test_plan_that_lists_other_weights_than_it_has_is_refused(write):
+    text = (SAMPLES / "training_v3.json").read_text().replace('"trains": false', '"trains": true')
+    with pytest.raises(ob.PlanError, match="not the plan's weights"):
+        ob.load_plan(write(text, "plan.json"))
