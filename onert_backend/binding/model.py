@@ -1,7 +1,7 @@
 """A model in its planned memory: binding it, running it and saving it."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 from onert_backend._files import StrPath
@@ -9,9 +9,12 @@ from onert_backend._values import whole_number
 from onert_backend.backend.catalog import get_backend
 from onert_backend.backend.interface import Backend
 from onert_backend.binding.calls import Calls
+from onert_backend.binding.constants import Constants
 from onert_backend.binding.host import Function, Host
 from onert_backend.binding.matching import as_planned
+from onert_backend.binding.occupancy import occupy
 from onert_backend.binding.poison import dying_bytes
+from onert_backend.binding.review import review
 from onert_backend.binding.tensors import ModelTensors
 from onert_backend.binding.updates import Updates
 from onert_backend.errors import InvalidInputError, StateError
@@ -21,9 +24,8 @@ from onert_backend.ir.optimizers import Optimizer
 from onert_backend.program.model_plan import ModelPlan
 from onert_backend.program.program import Phase, present
 from onert_backend.tensors.tensor import Arena, Tensor
-from onert_backend.tensors.trainable import TrainableTensor
-from onert_backend.training.counting import CountingRegistry
-from onert_backend.training.tensor_manager import is_poisoned, poison
+from onert_backend.training.model_registry import ModelRegistry
+from onert_backend.training.tensor_manager import poison
 
 
 def bind(
@@ -45,6 +47,7 @@ def bind(
     Raises:
         InvalidInputError: If the plan is for another graph, or a weight cannot be read.
         CapacityError: If the device has no room.
+        StateError: If `memory` is shared with an open model, and weights train in it.
     """
     if not isinstance(plan, ModelPlan):
         raise InvalidInputError(f"Expected a ModelPlan, not {plan!r}. Use plan_model, or fit.plan.")
@@ -66,7 +69,7 @@ class BoundModel:
     Attributes:
         registry: An operand's tensors are under its position in `graph.operands`.
         inputs, labels: To write before each run, since a run may reuse their bytes.
-        outputs: To read after a run. In training they last only until the loss.
+        outputs: To read after a run.
         tensors: One for each of `plan.tensors`.
         optimizer: Replace it between runs to change a setting, such as the learning rate.
     """
@@ -80,26 +83,30 @@ class BoundModel:
         memory: Sequence[Any] | None,
         debug: bool,
     ) -> None:
-        self.plan, self.backend, self.optimizer = plan, backend, optimizer
-        self._graph, self.registry = graph, CountingRegistry()
-        self._bound = bound = ModelTensors(self.registry, plan, graph, backend, optimizer, memory)
+        self.plan = plan
+        self.backend = backend
+        self.optimizer = optimizer
+        self.registry = ModelRegistry(plan.accumulate or 1)
+        self._graph = graph
+        weights, self._obstacle = review(plan, graph)
+        bound = ModelTensors(self.registry, plan, graph, weights, backend, optimizer, memory)
+        self._bound = bound
         with ExitStack() as on_failure:
             on_failure.callback(bound.close)
+            occupy(bound, is_given_memory=memory is not None)
             self._calls = Calls(plan.program, graph, bound)
             self._dying = dying_bytes(plan.program, bound.regions, self.arenas) if debug else {}
             for tensor in bound.placed.values() if debug else ():
                 poison(tensor)
             bound.load()
-            for weight in self._computed_weights():
-                poison(weight)
             on_failure.pop_all()
-        self._is_folded = not self._calls.folding
+        self._constants = Constants(self.registry, graph, self._calls)
         self._updates = Updates(self.registry, plan, bound)
 
-        main, steps = graph.subgraphs[0], plan.program.instructions
+        steps = plan.program.instructions
         self.tensors = [bound.placed.get(value) for value in plan.values]
-        self.inputs: list[Tensor] = list(filter(None, bound.of_operands(main.inputs)))
-        self.outputs: list[Tensor] = list(filter(None, bound.of_operands(main.outputs)))
+        self.inputs: list[Tensor] = list(filter(None, bound.of_operands(graph.subgraphs[0].inputs)))
+        self.outputs = bound.outputs
         self.labels = [bound.placed[value] for step in steps for value in present(step.labels)]
 
     @property
@@ -135,68 +142,43 @@ class BoundModel:
 
         Raises:
             InvalidInputError: If a function is missing. Nothing has run.
+            StateError: If another thread is using the model, or a run failed between two updates.
         """
-        self._check_open()
         if loss is not None and self.optimizer is None:
             raise InvalidInputError("This plan is for inference. To train, plan with an optimizer.")
+        if self._obstacle:
+            raise InvalidInputError(self._obstacle)
         self._updates.check_clipping(max_norm)
-        pending = [] if self._is_folded else self._calls.folding
-        host = Host([*pending, *self._calls.every], operators, loss, arrays=arrays)
-        self.fold(operators, arrays=arrays)
-
-        result = None
-        with self._updates.one_run(self.optimizer, max_norm) as take:
-            for time, step in enumerate(self.plan.program.instructions):
-                if step.phase is Phase.LOSS:
-                    result = host.perform(self._calls.at[time])
-                elif time in self._calls.at:
-                    host.perform(self._calls.at[time])
-                else:
-                    take(step)
-                for dead in self._dying.get(time, ()):
-                    poison(dead)
-        return result
+        with self._in_use():
+            calls = [*self._constants.pending_calls, *self._calls.every]
+            host = Host(calls, operators, loss, arrays=arrays)
+            self._constants.fold(operators, arrays=arrays)
+            return self._take_steps(host, max_norm)
 
     def fold(self, operators: Mapping[str, Any], *, arrays: bool = False) -> None:
         """Compute the constants that the file derives from others. The first `run` does this."""
-        self._check_open()
-        if self._is_folded:
-            return
-        host = Host(self._calls.folding, operators, arrays=arrays)
-        # A weight may have been set by now, as from a checkpoint.
-        weights = self._computed_weights()
-        kept = [(weight, weight.read()) for weight in weights if not is_poisoned(weight)]
-        try:
-            for call in self._calls.folding:
-                host.perform(call)
-        finally:
-            for weight, values in kept:
-                weight.write(values)
-        self._is_folded = True
+        with self._in_use():
+            self._constants.fold(operators, arrays=arrays)
 
     def reset_state(self) -> None:
         """Set the model's state, such as an LSTM's memory, to what it was at first."""
-        self._bound.reset_state()
+        with self.registry.held():
+            self._bound.reset_state()
 
     def save(self, path: StrPath) -> None:
         """Write a copy of the model's file with the weights as they are now, whole or not at all.
 
         Raises:
             InvalidInputError: If the path is the model's own, or that file has changed.
+            StateError: If a run failed between two updates.
         """
-        self._check_open()
-        changed = {}
-        for index, operand in enumerate(self._graph.operands):
-            if weight := self.registry.get_trainable_tensor(index):
-                content = weight.read().tobytes()
-                is_stored = operand.content is not None
-                if content != operand.read() if is_stored else not is_poisoned(weight):
-                    changed[index] = content
-        save_weights(self._graph, changed, path)
+        with self._in_use():
+            save_weights(self._graph, self._constants.changed(), path)
 
     def close(self) -> None:
         """Free the memory. The tensors can no longer be used."""
-        self._bound.close()
+        with self.registry.held():
+            self._bound.close()
 
     def __enter__(self) -> Self:
         return self
@@ -207,15 +189,27 @@ class BoundModel:
     def __repr__(self) -> str:
         return f"<BoundModel in {self.plan.size:,} bytes on {self.backend.name}>"
 
-    def _computed_weights(self) -> list[TrainableTensor]:
-        """Return those that the file does not store. They are poisoned until they get values."""
-        weights = (
-            self.registry.get_trainable_tensor(index)
-            for index, operand in enumerate(self._graph.operands)
-            if operand.content is None
-        )
-        return list(filter(None, weights))
+    def _take_steps(self, host: Host, max_norm: float | None) -> Any:
+        result = None
+        with self._updates.one_run(self.optimizer, max_norm) as take:
+            for time, step in enumerate(self.plan.program.instructions):
+                if step.phase is Phase.LOSS:
+                    result = host.perform(self._calls.at[time])
+                elif time in self._calls.at:
+                    host.perform(self._calls.at[time])
+                else:
+                    take(step)
+                for copy, output in self._bound.copies.get(time, ()):
+                    copy.copy_from(output)
+                for dead in self._dying.get(time, ()):
+                    poison(dead)
+        return result
 
-    def _check_open(self) -> None:
-        if not self._bound.memory.is_allocated:
-            raise StateError("The model is closed. Bind it again.")
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        """Hold a model that is open, and whose weights are all from one step."""
+        with self.registry.held():
+            if not self._bound.memory.is_allocated:
+                raise StateError("The model is closed. Bind it again.")
+            self.registry.check_whole()
+            yield

@@ -1,67 +1,60 @@
-"""Weights, optimizer variables and the step, as safetensors. See `docs/formats.md`."""
+"""Saving all that training needs to go on, and loading it again."""
 
 import json
-import zlib
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-import safetensors
-import safetensors.numpy
-from numpy.typing import NDArray
-
-from onert_backend._files import StrPath, replacing
+from onert_backend._files import StrPath
 from onert_backend._values import whole_number
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.kinds import Index
+from onert_backend.ir.updates import has_stepped
 from onert_backend.tensors.interface import ITensor, ITrainableTensor
 from onert_backend.tensors.registry import TensorRegistryTemplate
-from onert_backend.tensors.tensor import HostArena, Tensor
-from onert_backend.tensors.values import bytes_of
-from onert_backend.training.counting import CountingRegistry
-
-FORMAT = "onert-backend-checkpoint"
-VERSION = "2"
-
-_READABLE = ("1", VERSION)
-_SEALED = ("version", "step", "tensors", "variables", "crc32")
+from onert_backend.training.checkpoint_file import (
+    CheckpointFile,
+    Header,
+    describe,
+    open_checkpoint,
+    write_checkpoint,
+)
+from onert_backend.training.model_registry import ModelRegistry
 
 _Registry = TensorRegistryTemplate[Any, Any, Any, Any]
 _Weights = Mapping[Index, ITrainableTensor]
 
-
-class _Header(NamedTuple):
-    """What a file says of itself, by the names of its tensors."""
-
-    step: int
-    described: dict[str, Any]
-    variables: dict[str, Any]  # the names of a weight's variables, where they were known
-    checksums: dict[str, Any]
+_TRY_INDICES = "To load only the weights that match, give their indices."
+_TRY_WEIGHTS_ONLY = "To change the optimizer or the frozen layers, load with weights_only=True."
+_TRY_INFERENCE = (
+    "An earlier release trained that tensor apart from the weight that it is computed from. Bind "
+    "a plan for inference, load with weights_only=True, save the model, and train the copy."
+)
 
 
 def save_checkpoint(registry: _Registry, path: StrPath, *, step: int | None = None) -> None:
     """Write every weight, frozen or not, with its variables. The file is whole or unchanged.
 
-    The step is by default a bound model's own, and otherwise 0.
+    A bound model adds its state, and any gradients that it is accumulating. The step is by default
+    its own, and otherwise 0.
+
+    Raises:
+        StateError: If a bound model is running, or a run failed between two updates.
     """
-    if step is None:
-        step = registry.step if isinstance(registry, CountingRegistry) else 0
-    step = whole_number(step, "The step")
-    tensors = _named_tensors(registry.trainable_tensors)
-    arrays = {name: _values(tensor) for name, tensor in tensors.items()}
-    metadata = {
-        "format": FORMAT,
-        "version": VERSION,
-        "step": str(step),
-        "tensors": json.dumps({name: _describe(tensor) for name, tensor in tensors.items()}),
-        "variables": json.dumps(_variable_names(registry.trainable_tensors)),
-        "crc32": json.dumps({name: _checksum(array) for name, array in arrays.items()}),
-    }
-    metadata["seal"] = _seal(metadata)
-    try:
-        with replacing(path) as draft:
-            safetensors.numpy.save_file(arrays, draft, metadata)
-    except safetensors.SafetensorError as error:
-        raise InvalidInputError(f"Cannot write {path}: {error}") from None
+    model = _model_of(registry)
+    with model.held():
+        model.check_whole()
+        listed = registry.trainable_tensors.items()
+        weights = {index: weight for index, weight in listed if model.has_own_values(index)}
+        header = Header(
+            step=model.step if step is None else whole_number(step, "The step"),
+            summed=model.summed,
+            variables=_variable_names(weights),
+            step_counts={f"weight/{i}": w.step_count for i, w in weights.items() if w.step_count},
+        )
+        tensors = _named("weight", weights) | _variables(weights) | _named("state", model.state)
+        if model.summed:
+            tensors |= _named("gradient", model.gradient_tensors)
+        write_checkpoint(path, header, tensors)
 
 
 def load_checkpoint(
@@ -81,27 +74,39 @@ def load_checkpoint(
     Raises:
         InvalidInputError: If the file is damaged or for another model. No tensor has changed.
     """
-    weights = registry.trainable_tensors if indices is None else _chosen(registry, indices)
-    tensors = _named_tensors(weights, weights_only=weights_only)
-    for tensor in tensors.values():
+    model = _model_of(registry)
+    wanted = registry.trainable_tensors if indices is None else _chosen(registry, indices)
+    for tensor in (*wanted.values(), *_variables(wanted).values()):
         if tensor.buffer is None:
             tensor.read()  # Raises the StateError that says why it is unbound.
-    try:
-        with safetensors.safe_open(path, framework="np") as file:
-            header = _read_header(file.metadata() or {}, path)
-            _check_model(header, weights, path, is_whole=indices is None)
-            if not weights_only:
-                _check_optimizer(header, weights, path)
-            _check_values(file, header, tensors, path)
-            for name, tensor in tensors.items():
-                tensor.write(file.get_tensor(name))
-    except OSError as error:
-        raise InvalidInputError(f"Cannot read {path}: {error}") from None
-    except safetensors.SafetensorError as error:
-        raise InvalidInputError(f"{path} is truncated, or not a checkpoint: {error}") from None
-    if isinstance(registry, CountingRegistry) and not weights_only:
-        registry.step = header.step
-    return header.step
+    resumes = indices is None and not weights_only
+
+    with model.held(), open_checkpoint(path) as file:
+        absent = {i for i in wanted if i in model.computed and f"weight/{i}" not in file.described}
+        weights = {index: weight for index, weight in wanted.items() if index not in absent}
+        _check_weights(file, weights, model, is_whole=indices is None)
+        resumed = {} if weights_only else _resumable(file, weights, is_bound=model is registry)
+        tensors = _named("weight", weights) | _variables(resumed)
+        if resumes:
+            tensors |= _run_in_progress(file, model)
+        file.check_values(tensors)
+
+        trained = (i for i, weight in model.trainable_tensors.items() if not weight.is_frozen)
+        stays_half_updated = model.is_half_updated and not all(i in wanted for i in trained)
+        model.is_half_updated = True  # An interrupt may come.
+        model.compute_again(absent)
+        file.load(tensors)
+        if not weights_only:
+            _count_steps(file.header, wanted, resumed)
+            model.step = file.header.step
+        model.summed = file.header.summed if resumes else 0
+        model.is_half_updated = stays_half_updated
+    return file.header.step
+
+
+def _model_of(registry: _Registry) -> ModelRegistry:
+    """Return a bound model's registry. For any other, return that of a model with nothing in it."""
+    return registry if isinstance(registry, ModelRegistry) else ModelRegistry()
 
 
 def _chosen(registry: _Registry, indices: Iterable[Index]) -> _Weights:
@@ -115,15 +120,21 @@ def _chosen(registry: _Registry, indices: Iterable[Index]) -> _Weights:
         ) from None
 
 
-def _named_tensors(weights: _Weights, *, weights_only: bool = False) -> dict[str, ITensor]:
-    tensors: dict[str, ITensor] = {}
-    for index, weight in weights.items():
-        if f"weight/{index}" in tensors:
+def _named(kind: str, tensors: Mapping[Index, ITensor]) -> dict[str, ITensor]:
+    named: dict[str, ITensor] = {}
+    for index, tensor in tensors.items():
+        if f"{kind}/{index}" in named:
             raise InvalidInputError(f"Two weights have indices that are both written {index}.")
-        tensors[f"weight/{index}"] = weight
-        for number, variable in enumerate(() if weights_only else weight.opt_vars):
-            tensors[f"opt_var/{index}/{number}"] = variable
-    return tensors
+        named[f"{kind}/{index}"] = tensor
+    return named
+
+
+def _variables(weights: _Weights) -> dict[str, ITensor]:
+    return {
+        f"opt_var/{index}/{number}": variable
+        for index, weight in weights.items()
+        for number, variable in enumerate(weight.opt_vars)
+    }
 
 
 def _variable_names(weights: _Weights) -> dict[str, list[str]]:
@@ -134,92 +145,76 @@ def _variable_names(weights: _Weights) -> dict[str, list[str]]:
     }
 
 
-def _values(tensor: ITensor) -> NDArray[Any]:
-    """Return a tensor's values, with no copy where it is in host memory."""
-    in_host = tensor.buffer is not None and isinstance(tensor.buffer.arena, HostArena)
-    return tensor.numpy() if in_host and isinstance(tensor, Tensor) else tensor.read()
-
-
-def _checksum(array: NDArray[Any]) -> int:
-    return zlib.crc32(bytes_of(array).data)
-
-
-def _seal(metadata: Mapping[str, str]) -> str:
-    """Return the checksum of the metadata, which holds those of the tensors."""
-    return str(zlib.crc32("\n".join(metadata[key] for key in _SEALED).encode()))
-
-
-def _describe(tensor: ITensor) -> dict[str, Any]:
-    description = {
-        "data_type": tensor.data_type,
-        "shape": list(tensor.shape),
-        "layout": tensor.layout,
-    }
-    if quantization := tensor.quantization:
-        return description | {
-            "scales": list(quantization.scales),
-            "zero_points": list(quantization.zero_points),
-            "axis": quantization.axis,
-        }
-    return description
-
-
-def _read_header(metadata: Mapping[str, str], path: StrPath) -> _Header:
-    if metadata.get("format") != FORMAT:
-        raise InvalidInputError(f'{path} is not a checkpoint: its "format" is not "{FORMAT}".')
-    if (version := metadata.get("version")) not in _READABLE:
-        raise InvalidInputError(
-            f"{path} is a checkpoint of version {version}, and this release reads versions "
-            f"{' and '.join(_READABLE)}. Upgrade onert-backend."
-        )
-    is_sealed = version != "1" or "seal" in metadata  # The damage may be to the version.
-    try:
-        is_intact = not is_sealed or metadata["seal"] == _seal(metadata)
-        header = _Header(
-            whole_number(int(metadata["step"]), "The step"),
-            dict(json.loads(metadata["tensors"])),
-            dict(json.loads(metadata.get("variables", "{}"))),
-            dict(json.loads(metadata["crc32"])),
-        )
-    except (KeyError, TypeError, ValueError, RecursionError) as error:
-        raise InvalidInputError(f"{path} has damaged metadata: {error!r}") from None
-    if not is_intact:
-        raise InvalidInputError(f"{path} is damaged: its step or its metadata fails the checksum.")
-    return header
-
-
-def _check_model(header: _Header, weights: _Weights, path: StrPath, *, is_whole: bool) -> None:
-    ours = {f"weight/{index}": _describe(weight) for index, weight in weights.items()}
-    theirs = [name for name in header.described if is_whole and not name.startswith("opt_var/")]
-    advice = "To load only the weights that match, give their indices."
+def _check_weights(
+    file: CheckpointFile, weights: _Weights, model: ModelRegistry, *, is_whole: bool
+) -> None:
+    ours = _named("weight", weights)
+    theirs = [name for name in file.described if is_whole and name.startswith("weight/")]
+    activations = _named("weight", model.non_const_tensors)
+    is_earlier = file.header.step_counts is None
     for name in sorted({*ours, *theirs}):
-        _check_same(name, header.described.get(name), ours.get(name), path, advice)
+        advice = _TRY_INFERENCE if is_earlier and name in activations else _TRY_INDICES
+        _check_tensor(file, name, ours.get(name), advice)
 
 
-def _check_optimizer(header: _Header, weights: _Weights, path: StrPath) -> None:
-    advice = "To change the optimizer or the frozen layers, load with weights_only=True."
+def _resumable(file: CheckpointFile, weights: _Weights, *, is_bound: bool) -> _Weights:
+    """Return the weights whose variables are to be loaded, once they are known to match."""
+    if is_bound and file.header.step_counts is None:
+        # Before version 3, a bound model chose what trains by another rule.
+        in_both = {
+            index: weight
+            for index, weight in weights.items()
+            if weight.opt_vars and f"opt_var/{index}/0" in file.described
+        }
+        weights = in_both or weights
     for index, weight in weights.items():
         # One past the last, where the file must have none either.
-        for number, ours in enumerate([*map(_describe, weight.opt_vars), None]):
-            name = f"opt_var/{index}/{number}"
-            _check_same(name, header.described.get(name), ours, path, advice)
+        for number, variable in enumerate((*weight.opt_vars, None)):
+            _check_tensor(file, f"opt_var/{index}/{number}", variable, _TRY_WEIGHTS_ONLY)
     for name, names in _variable_names(weights).items():
-        _check_same(name, header.variables.get(name, names), names, path, advice)
+        _check_same(file, name, file.header.variables.get(name, names), names, _TRY_WEIGHTS_ONLY)
+    return weights
 
 
-def _check_same(name: str, theirs: Any, ours: Any, path: StrPath, advice: str) -> None:
+def _run_in_progress(file: CheckpointFile, model: ModelRegistry) -> dict[str, ITensor]:
+    """Return the state and the gradients that the file has values for."""
+    summed = file.header.summed
+    if summed >= model.period:
+        raise InvalidInputError(
+            f"{file.path} was saved after {summed:,} of the runs to an update. Plan with the same "
+            "accumulate, or load with weights_only=True."
+        )
+    state = _named("state", model.state)
+    tensors = {name: tensor for name, tensor in state.items() if name in file.described}
+    if summed:
+        tensors |= _named("gradient", model.gradient_tensors)
+    for name, tensor in tensors.items():
+        _check_tensor(file, name, tensor, _TRY_WEIGHTS_ONLY)
+    return tensors
+
+
+def _count_steps(header: Header, weights: _Weights, resumed: _Weights) -> None:
+    """Give each weight its count of steps. One whose variables were not loaded starts afresh."""
+    for index, weight in weights.items():
+        if index not in resumed:
+            weight.step_count = 0
+            for variable in weight.opt_vars:
+                variable.fill(0)
+        elif header.step_counts is None:
+            weight.step_count = header.step if has_stepped(weight) else 0
+        else:
+            weight.step_count = header.step_counts.get(f"weight/{index}", 0)
+
+
+def _check_tensor(file: CheckpointFile, name: str, tensor: ITensor | None, advice: str) -> None:
+    ours = None if tensor is None else describe(tensor)
+    _check_same(file, name, file.described.get(name), ours, advice)
+
+
+def _check_same(file: CheckpointFile, name: str, theirs: Any, ours: Any, advice: str) -> None:
     if theirs != ours:
         raise InvalidInputError(
-            f'{path} is for another model or optimizer: "{name}" has '
+            f'{file.path} is for another model or optimizer: "{name}" has '
             f"{json.dumps(theirs) if theirs else 'no entry'} there, and "
             f"{json.dumps(ours) if ours else 'no entry'} here. {advice}"
         )
-
-
-def _check_values(file: Any, header: _Header, tensors: dict[str, ITensor], path: StrPath) -> None:
-    for name, tensor in tensors.items():
-        dtype = tensor.data_type.numpy  # Asking first teaches NumPy bfloat16.
-        array = file.get_tensor(name)
-        as_described = array.dtype == dtype and array.shape == tensor.array_shape
-        if not as_described or _checksum(array) != header.checksums.get(name):
-            raise InvalidInputError(f'{path} is damaged: "{name}" fails its checksum.')

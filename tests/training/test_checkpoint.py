@@ -53,7 +53,7 @@ def assert_refused(path, registry, cause, **options):
 
 def test_version_1_opens_whole():
     registry = model()
-    assert ob.load_checkpoint(registry, SAMPLE) == 12
+    assert ob.load_checkpoint(registry, SAMPLE) == registry.trainable_tensors[0].step_count == 12
     assert_numbered(registry)
 
 
@@ -61,6 +61,13 @@ def test_version_2_opens_whole():
     registry = model(optimizer=functools.partial(ob.AdamW, master_weights=True))
     assert ob.load_checkpoint(registry, SAMPLE_2) == 34
     assert_numbered(registry)
+
+
+def test_version_3_opens_whole():
+    registry = model()
+    assert ob.load_checkpoint(registry, SAMPLE.with_name("checkpoint_v3.safetensors")) == 56
+    assert_numbered(registry)
+    assert [weight.step_count for weight in registry.trainable_tensors.values()] == [56, 7, 0, 56]
 
 
 def test_no_flipped_bit_loads_other_values_or_another_step(tmp_path):

@@ -24,6 +24,7 @@ from onert_backend.ir.graph import Graph, Operand
 
 _PAGE = 4096  # ONNX asks that external data can be mapped.
 _ALIGNMENT = 16
+_FIRST_WITH_PLAIN_INITIALIZERS = 4  # Before this IR version, each had to be an input too.
 _VALUE_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data", "raw_data")
 
 
@@ -39,11 +40,12 @@ def save_onnx(
     graphs = list(graphs_in(model.graph))
     makers = {i: op.origin for sub in graph.subgraphs for op in sub.operations for i in op.outputs}
     for index, content in weights.items():
-        operand, maker = graph.operands[index], makers.get(index)
+        operand = graph.operands[index]
+        maker = makers.get(index)
         if origin := operand.origin:
             tensor = graphs[origin.subgraph].initializer[origin.position]
         elif maker:
-            tensor = _stored_result(graphs[maker.subgraph], operand)
+            tensor = _stored_result(graphs[maker.subgraph], operand, model.ir_version)
         else:
             raise InvalidInputError(f'The model\'s file has no place for "{operand.name}".')
         for field in _VALUE_FIELDS:
@@ -64,20 +66,22 @@ def save_onnx(
         on_failure.pop_all()
 
 
-def _stored_result(graph: onnx.GraphProto, operand: Operand) -> onnx.TensorProto:
+def _stored_result(graph: onnx.GraphProto, operand: Operand, ir_version: int) -> onnx.TensorProto:
     """Return a tensor that holds what a node gave, in place of computing it."""
     position, node = next((k, n) for k, n in enumerate(graph.node) if operand.name in n.output)
     if constant_of(node) is not None and node.attribute[0].name == "value":
         return node.attribute[0].t
-    data_type = onnx.helper.np_dtype_to_tensor_dtype(DataType(operand.data_type).numpy)
-    value = onnx.TensorProto(dims=operand.shape, data_type=data_type)
-    constant = onnx.helper.make_node("Constant", [], [operand.name], value=value)
     if len(node.output) == 1:
         del graph.node[position]
     else:
         node.output[list(node.output).index(operand.name)] = f"{operand.name} before training"
-    graph.node.insert(position, constant)
-    return graph.node[position].attribute[0].t
+    data_type = onnx.helper.np_dtype_to_tensor_dtype(DataType(operand.data_type).numpy)
+    if ir_version < _FIRST_WITH_PLAIN_INITIALIZERS:
+        graph.input.append(
+            onnx.helper.make_tensor_value_info(operand.name, data_type, operand.shape)
+        )
+    # As a Constant node it would be taken for a literal, and not train again.
+    return graph.initializer.add(name=operand.name, dims=operand.shape, data_type=data_type)
 
 
 def _move(tensor: onnx.TensorProto, source: StoredFile, file: BinaryIO, name: str) -> None:
