@@ -115,6 +115,40 @@ def test_heliums_wrong_results_on_one_strided_row_are_reported(core, stride, is_
     assert ["misplaces" in each.reason for each in arena.refusals] == [True] * is_flawed
 
 
+def is_refused(net, outputs, target):
+    return bool(tflm.predict(graph_of(net.finish(*outputs)), tflm.find_target(target)).refusals)
+
+
+# The last column of each table is whether QEMU gave other results than the reference kernels.
+@pytest.mark.parametrize(
+    ("taps", "stride", "depth", "is_wrong"),
+    [(4, 2, 8, True), (5, 3, 20, True), (3, 2, 8, False), (5, 1, 8, False), (4, 2, 20, False)],
+)
+def test_transposed_convolution_that_shifts_its_rows_is_refused(taps, stride, depth, is_wrong):
+    net = Network(0, "int8")
+    shape = 1, 4 * stride, 4 * stride, 2
+    weights = net.weights((2, taps, taps, depth), 0)
+    inputs = [net.integers(shape), weights, net.fed((1, 4, 4, depth)), net.bias(2, True)]
+    options = {"padding": SAME, "strideH": stride, "strideW": stride}
+    outputs = net.add("TRANSPOSE_CONV", inputs, shape, "TransposeConvOptions", **options)
+    assert is_refused(net, outputs, "cortex-m4") is is_wrong
+    assert not is_refused(net, outputs, "reference32")
+
+
+@pytest.mark.parametrize(
+    ("depth", "multiplier", "is_wrong"), [(3, 2, True), (1, 3, True), (3, 1, False), (4, 3, False)]
+)
+def test_int4_depthwise_that_misreads_its_weights_is_refused(depth, multiplier, is_wrong):
+    net = Network(0, "int8")
+    channels = depth * multiplier
+    inputs = [net.fed((1, 4, 4, depth)), net.weights((1, 3, 3, channels), 3), net.bias(channels)]
+    net.graph.tensors[inputs[1]].type = 17  # int4
+    options = {"strideH": 1, "strideW": 1, "depthMultiplier": multiplier}
+    name = "DEPTHWISE_CONV_2D"
+    outputs = net.add(name, inputs, (1, 4, 4, channels), "DepthwiseConv2DOptions", **options)
+    assert is_refused(net, outputs, "cortex-m4") is is_wrong
+
+
 def test_recorded_arenas_are_predicted(shared):
     for name, recorded in json.loads((shared / "arenas/recordings.json").read_text()).items():
         graph = load_model(shared / name)

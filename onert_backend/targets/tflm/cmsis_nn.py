@@ -116,7 +116,7 @@ KERNELS = {
     **_tuned(
         "DEPTHWISE_CONV_2D",
         symmetric_int16,
-        flaws=(convolutions.one_row_flaw,),
+        flaws=(convolutions.one_row_flaw, convolutions.int4_depthwise_flaw),
         data=60,
         prepare=convolutions.depthwise,
     ),

@@ -114,14 +114,22 @@ def depthwise(node: Node) -> Requests:
     return requests._replace(scratch=_unless_empty(size))
 
 
+def _is_plain_depthwise(node: Node) -> bool:
+    """Whether it has one batch, no multiplier and no dilation, as the faster paths demand."""
+    batch, _, _, depth = node.shape(0, 4)
+    is_dilated = any(axis.dilation != 1 for axis in _axes(node))
+    return batch == 1 and depth == node.shape(1, 4)[3] and not is_dilated
+
+
 def _int8_depthwise_scratch(node: Node) -> int:
-    (batch, _, _, depth), channels = node.shape(0, 4), node.shape(1, 4)[3]
+    depth = node.shape(0, 4)[3]
+    channels = node.shape(1, 4)[3]
     rows, columns = _axes(node)
     taps, has_int8_weights = rows.taps * columns.taps, node.type(1) == "int8"
     if node.has_helium and has_int8_weights and depth == 1 and channels > 1:
         # It runs as a convolution, on a transposed copy of its weights.
         return _int8_convolution_scratch(node, weights_depth=1) + taps * channels
-    if depth != channels or (batch, rows.dilation, columns.dilation) != (1, 1, 1):
+    if not _is_plain_depthwise(node):
         return 0
     if node.has_helium:
         return 4 * HELIUM_CHANNELS * taps
@@ -156,9 +164,20 @@ def grouped_flaw(node: Node) -> None:
         require(node.type(0) == node.type(1), "CMSIS-NN has groups only for int8 with int8 weights")
 
 
+def int4_depthwise_flaw(node: Node) -> None:
+    """Check that int4 weights do not reach the general kernel with an odd number of channels."""
+    if node.type(1) == "int4" and not _is_plain_depthwise(node):
+        is_even = node.shape(0, 4)[3] % 2 == 0
+        require(is_even, "CMSIS-NN misreads these int4 weights for an odd number of channels")
+
+
 def transposed_flaw(node: Node) -> None:
-    """Check that the accumulators of a TRANSPOSE_CONV fit in its scratch."""
-    if node.type(OUTPUT) == "int8" and not _runs_as_convolution(node):
-        rows, columns = _axes(node, values=2)
-        has_room = columns.stride <= max(columns.taps, rows.stride)
-        require(has_room, "at these strides CMSIS-NN writes past the scratch that it asks for")
+    """Check a TRANSPOSE_CONV against the assumptions of the kernel that accumulates its rows."""
+    if node.type(OUTPUT) != "int8" or _runs_as_convolution(node):
+        return
+    rows, columns = _axes(node, values=2)
+    has_room = columns.stride <= max(columns.taps, rows.stride)
+    require(has_room, "at these strides CMSIS-NN writes past the scratch that it asks for")
+    # It writes the rows of a whole stride or none, and so cannot drop a part of one as padding.
+    padding = rows._replace(size=node.shape(OUTPUT, 4)[1]).padding
+    require(padding % rows.stride == 0, "CMSIS-NN shifts the rows at this padding and stride")
