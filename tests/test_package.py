@@ -16,7 +16,7 @@ InvalidInputError Layout OnertBackendError OperandInfo Plan PlanError Problem St
 TensorTypes get_backend hookimpl list_backends load_plan plan read_trace replay save_plan verify
 write_trace PooledPlan Progress plan_pools
 Graph ModelPlan Operand Operation PlacedTensor Role Step Subgraph load_model plan_model
-AdamW Update UpdateBatch UpdateStep
+AdamW Update UpdateBatch UpdateScheme UpdateStep
 Adam AdamStep ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
 TensorManager TensorRegistry TensorRegistryTemplate TrainableTensor load_checkpoint save_checkpoint
 Advice Fit fit optimize write_report

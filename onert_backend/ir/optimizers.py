@@ -13,11 +13,8 @@ from onert_backend.errors import InvalidInputError
 from onert_backend.ir.data_type import DataType
 from onert_backend.ir.updates import (
     HALVES,
-    PLAIN_ADAM,
-    PLAIN_SGD,
-    AdamStep,
-    Scheme,
     StepNumbers,
+    UpdateScheme,
     UpdateStep,
     Weight,
     next_step,
@@ -25,15 +22,13 @@ from onert_backend.ir.updates import (
 )
 
 
-class _Weights(Weight, Protocol):
-    def apply_sgd(self, gradient: Any, learning_rate: float) -> None: ...
-    def apply_adam(self, gradient: Any, step: AdamStep) -> None: ...
-    def _apply(self, gradient: Any, scheme: Scheme, step: UpdateStep) -> None: ...
-
-
 class _Registry(Protocol):
     def _apply_all(
-        self, scheme: Scheme, numbers: StepNumbers, run_step: int | None, max_norm: float | None
+        self,
+        scheme: UpdateScheme,
+        numbers: StepNumbers,
+        run_step: int | None,
+        max_norm: float | None,
     ) -> float | None: ...
 
 
@@ -70,6 +65,22 @@ class _Optimizer(ABC):
         """Return the data type of a weight's gradient."""
         return self._scheme.gradient_type_for(data_type)
 
+    def apply(self, weights: Weight, gradient: Any, *, step: int | None = None) -> None:
+        """Update an `ITrainableTensor` and its variables in place.
+
+        Args:
+            step: That of the host's run, from 1. A weight counts its own, so this matters only to
+                a host that resets or restores the variables by hand.
+        """
+        if not hasattr(weights, "apply_update"):
+            raise InvalidInputError(f"An optimizer updates a trainable tensor, not {weights!r}.")
+        if self._every_step is not None:
+            weights.apply_update(gradient, self._every_step, self._scheme)
+            return
+        number = next_step(weights, _run_step(step))
+        weights.apply_update(gradient, self._numbers(number), self._scheme)
+        weights.step_count = number
+
     def apply_all(
         self,
         registry: _Registry,
@@ -104,8 +115,13 @@ class _Optimizer(ABC):
         return self._numbers(step)._replace(scale=scale)
 
     @cached_property
-    def _scheme(self) -> Scheme:
-        return Scheme(self._moments(), self.master_weights, self.gradient_type)
+    def _scheme(self) -> UpdateScheme:
+        return UpdateScheme(self._moments(), self.master_weights, self.gradient_type)
+
+    @cached_property
+    def _every_step(self) -> UpdateStep | None:
+        """The numbers, if they are the same in each step."""
+        return None if self._scheme.counts_steps else self._numbers(1)
 
     @abstractmethod
     def _moments(self) -> tuple[str, ...]:
@@ -136,13 +152,6 @@ class SGD(_Optimizer):
         if self.momentum:
             object.__setattr__(self, "variable_count", 1)
 
-    def apply(self, weights: _Weights, gradient: Any, *, step: int | None = None) -> None:
-        """Update a trainable tensor in place. The step number makes no difference."""
-        if self._scheme == PLAIN_SGD:
-            _trainable(weights, "apply_sgd").apply_sgd(gradient, self.learning_rate)
-        else:
-            _trainable(weights, "_apply")._apply(gradient, self._scheme, self._numbers(1))
-
     def _moments(self) -> tuple[str, ...]:
         return ("momentum",) if self.momentum else ()
 
@@ -166,18 +175,8 @@ class _AdamFamily(_Optimizer):
         self._settle("beta2", below=1)
         self._settle("epsilon")
 
-    def apply(self, weights: _Weights, gradient: Any, *, step: int | None = None) -> None:
-        """Update a trainable tensor and its variables in place."""
-        number = next_step(_trainable(weights, "opt_vars"), _run_step(step))
-        numbers = self._numbers(number)
-        if self._scheme == PLAIN_ADAM and numbers.keep == 1:
-            _trainable(weights, "apply_adam").apply_adam(gradient, numbers.to_adam())
-        else:
-            _trainable(weights, "_apply")._apply(gradient, self._scheme, numbers)
-        weights.step_count = number
-
     def _moments(self) -> tuple[str, ...]:
-        return PLAIN_ADAM.moments
+        return ("m", "v")
 
     def _corrected(self, step: int, *, keep: float, epsilon: float) -> UpdateStep:
         """Return a step's numbers, with the bias of both moments corrected in the rate."""
@@ -245,9 +244,3 @@ def _setting(name: str, value: Any, *, below: float = math.inf) -> float:
         if isinstance(value, Real) and 0 <= float(value) < below:
             return float(value)
     raise InvalidInputError(f"{name} must be a number in [0, {below}), not {value!r}.")
-
-
-def _trainable(weights: _Weights, method: str) -> _Weights:
-    if not hasattr(weights, method):
-        raise InvalidInputError(f"An optimizer updates a trainable tensor, not {weights!r}.")
-    return weights

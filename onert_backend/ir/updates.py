@@ -9,8 +9,14 @@ from onert_backend.ir.operand import OperandInfo
 HALVES = ("float16", "bfloat16")
 
 
-class Scheme(NamedTuple):
-    """What an optimizer keeps beside each weight, and the gradients that it takes."""
+class UpdateScheme(NamedTuple):
+    """What an optimizer keeps beside each weight, and the gradients that it takes.
+
+    A weight's `opt_vars` are its moments, and then any master copy.
+
+    Attributes:
+        moments: The names of the running averages of the gradient: none, one or two.
+    """
 
     moments: tuple[str, ...] = ()
     master_weights: bool = False
@@ -22,6 +28,7 @@ class Scheme(NamedTuple):
         return len(self.moments) == 2
 
     def has_master(self, data_type: str) -> bool:
+        """Return whether a weight of this type has a float32 copy, in which its steps add up."""
         return self.master_weights and data_type in HALVES
 
     def variable_names(self, data_type: str) -> tuple[str, ...]:
@@ -31,8 +38,8 @@ class Scheme(NamedTuple):
         return self.gradient_type if self.gradient_type and data_type == "float32" else data_type
 
 
-PLAIN_SGD = Scheme()
-PLAIN_ADAM = Scheme(("m", "v"))
+PLAIN_SGD = UpdateScheme()
+PLAIN_ADAM = UpdateScheme(("m", "v"))
 
 
 class AdamStep(NamedTuple):
@@ -97,6 +104,8 @@ class Weight(Protocol):
 
     @property
     def opt_vars(self) -> tuple[Any, ...]: ...
+
+    def apply_update(self, gradient: Any, step: UpdateStep, scheme: UpdateScheme) -> None: ...
 
 
 def has_stepped(weight: Weight) -> bool:

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from onert_backend.errors import InvalidInputError, StateError
+from onert_backend.errors import StateError
 from onert_backend.ir.kinds import Index
-from onert_backend.ir.updates import Scheme, StepNumbers, next_step
+from onert_backend.ir.updates import StepNumbers, UpdateScheme, UpdateStep, next_step
+from onert_backend.tensors.interface import ITensor, ITrainableTensor
 from onert_backend.tensors.tensor import Tensor
 from onert_backend.tensors.trainable import TrainableTensor
-from onert_backend.tensors.update import Update, UpdateBatch
+from onert_backend.tensors.update import Update, UpdateBatch, squared_norm
 
 _NORM_EPSILON = 1e-6  # as in PyTorch's clip_grad_norm_
 
@@ -21,11 +22,30 @@ class _Member(NamedTuple):
     is_gradient: bool
 
 
+class _Pair(NamedTuple):
+    weight: ITrainableTensor
+    gradient: ITensor
+
+
+class _OneByOne(NamedTuple):
+    """The batch of weights that have the interface, and none of `TrainableTensor`'s kernels."""
+
+    pairs: list[_Pair]
+    scheme: UpdateScheme
+
+    def squared_norm(self) -> float:
+        return squared_norm(pair.gradient for pair in self.pairs)
+
+    def apply(self, step: UpdateStep) -> None:
+        for weight, gradient in self.pairs:
+            weight.apply_update(gradient, step, self.scheme)
+
+
 class _InStep(NamedTuple):
     """Weights that have taken equally many steps, so that the same numbers serve them all."""
 
-    weights: list[TrainableTensor]
-    batches: list[UpdateBatch]
+    weights: list[ITrainableTensor]
+    batches: list[UpdateBatch | _OneByOne]
 
     @property
     def still_agrees(self) -> bool:
@@ -40,7 +60,7 @@ class Batches:
     def __init__(self, weights: Mapping[Index, Any], gradients: Mapping[Index, Any]) -> None:
         self._weights = weights
         self._gradients = gradients
-        self._kept: dict[Scheme, list[_InStep]] = {}
+        self._kept: dict[UpdateScheme, list[_InStep]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy of a registry must not take the batches, which hold the original's addresses.
@@ -50,7 +70,11 @@ class Batches:
         self._kept.clear()
 
     def apply(
-        self, scheme: Scheme, numbers: StepNumbers, run_step: int | None, max_norm: float | None
+        self,
+        scheme: UpdateScheme,
+        numbers: StepNumbers,
+        run_step: int | None,
+        max_norm: float | None,
     ) -> float | None:
         """Take a step for every weight. With `max_norm`, clip, and return the norm before that."""
         counts_steps = scheme.counts_steps
@@ -76,38 +100,44 @@ class Batches:
                 weight.step_count = number
         return norm
 
-    def _prepare(self, scheme: Scheme, run_step: int | None) -> list[_InStep]:
-        pairs = self._pairs()
-        updates = [weight._checked_update(gradient, scheme) for weight, gradient in pairs]
-        members = [_Member(gradient, True) for _, gradient in pairs if isinstance(gradient, Tensor)]
-        for update in updates:
+    def _prepare(self, scheme: UpdateScheme, run_step: int | None) -> list[_InStep]:
+        by_step: dict[int, list[_Pair]] = defaultdict(list)
+        members = []
+        for weight, gradient in self._pairs():
+            number = next_step(weight, run_step) if scheme.counts_steps else 1
+            by_step[number].append(_Pair(weight, gradient))
+            members += [_Member(gradient, True)] if isinstance(gradient, Tensor) else []
+
+        updates = {
+            number: [
+                w._checked_update(g, scheme) for w, g in pairs if isinstance(w, TrainableTensor)
+            ]
+            for number, pairs in by_step.items()
+        }
+        for update in itertools.chain(*updates.values()):
             members += (_Member(tensor, False) for tensor in (update.weight, *update.variables))
         _check_apart(members)
 
-        by_step: dict[int, list[Update]] = defaultdict(list)
-        for update in updates:
-            by_step[next_step(update.weight, run_step) if scheme.counts_steps else 1].append(update)
-        groups = [
-            _InStep(
-                [update.weight for update in in_step],
-                [alike[0].weight._batch(alike) for alike in _grouped(in_step)],
-            )
-            for in_step in by_step.values()
-        ]
+        groups = []
+        for number, pairs in by_step.items():
+            batches = [alike[0].weight._batch(alike) for alike in _grouped(updates[number])]
+            if others := [pair for pair in pairs if not isinstance(pair.weight, TrainableTensor)]:
+                batches.append(_OneByOne(others, scheme))
+            groups.append(_InStep([pair.weight for pair in pairs], batches))
+
         # A gradient that was copied from another backend must be copied again for the next step.
-        if all(u.gradient is gradient for u, (_, gradient) in zip(updates, pairs, strict=True)):
+        given = {id(gradient) for gradient in self._gradients.values()}
+        if all(id(update.gradient) in given for update in itertools.chain(*updates.values())):
             for member in members:
                 member.tensor._watch(self)
             self._kept[scheme] = groups
         return groups
 
-    def _pairs(self) -> list[tuple[TrainableTensor, Any]]:
+    def _pairs(self) -> list[_Pair]:
         """Return each weight that is to be updated, with its gradient."""
-        for weight in self._weights.values():
-            if not isinstance(weight, TrainableTensor):
-                raise InvalidInputError(f"apply_all updates a TrainableTensor, not {weight!r}.")
-        unfrozen = {i: weight for i, weight in self._weights.items() if not weight.is_frozen}
-        pairs = [(w, self._gradients[i]) for i, w in unfrozen.items() if i in self._gradients]
+        listed = self._weights.items()
+        unfrozen = {i: weight for i, weight in listed if not getattr(weight, "is_frozen", False)}
+        pairs = [_Pair(w, self._gradients[i]) for i, w in unfrozen.items() if i in self._gradients]
         if unfrozen and not pairs:
             raise StateError("No weight has a gradient. Register one under the weight's index.")
         return pairs

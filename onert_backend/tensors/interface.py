@@ -10,7 +10,7 @@ from onert_backend._values import whole_number
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.data_type import DataType, Layout
 from onert_backend.ir.operand import OperandInfo, Quantization, Shape
-from onert_backend.ir.updates import AdamStep
+from onert_backend.ir.updates import UpdateScheme, UpdateStep
 from onert_backend.tensors.memory import Buffer
 
 
@@ -111,9 +111,10 @@ class ITrainableTensor(ITensor):
         """The optimizer's variables, as its `variables` lists them. A frozen weight has none."""
 
     @abstractmethod
-    def apply_sgd(self, gradient: ITensor, learning_rate: float) -> None:
-        """Take one step in place. `SGD.apply` calls this for a plain step."""
+    def apply_update(self, gradient: ITensor, step: UpdateStep, scheme: UpdateScheme) -> None:
+        """Take one step of any optimizer in place, in the weight and in its variables.
 
-    @abstractmethod
-    def apply_adam(self, gradient: ITensor, step: AdamStep) -> None:
-        """Take one step in place, with the variables. `Adam.apply` calls this for a plain step."""
+        Args:
+            step: The numbers. Its class gives the formulas.
+            scheme: Says which of `opt_vars` are moments, and whether one is a master copy.
+        """

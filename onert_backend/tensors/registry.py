@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.ir.kinds import Index, TensorKind
-from onert_backend.ir.updates import Scheme, StepNumbers
+from onert_backend.ir.updates import StepNumbers, UpdateScheme
 from onert_backend.tensors.batches import Batches
 from onert_backend.tensors.interface import ITensor, ITrainableTensor
 from onert_backend.tensors.tensor import Tensor
@@ -120,7 +120,11 @@ class TensorRegistryTemplate(Generic[NonConst, Trainable, BackProp, Gradient]):
         self._batches.forget()
 
     def _apply_all(
-        self, scheme: Scheme, numbers: StepNumbers, run_step: int | None, max_norm: float | None
+        self,
+        scheme: UpdateScheme,
+        numbers: StepNumbers,
+        run_step: int | None,
+        max_norm: float | None,
     ) -> float | None:
         return self._batches.apply(scheme, numbers, run_step, max_norm)
 

@@ -11,10 +11,8 @@ from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.ir.data_type import Layout, LayoutLike
 from onert_backend.ir.operand import OperandInfo
 from onert_backend.ir.updates import (
-    PLAIN_ADAM,
-    PLAIN_SGD,
     AdamStep,
-    Scheme,
+    UpdateScheme,
     UpdateStep,
     variable_info,
 )
@@ -30,14 +28,15 @@ class _Checked:
     It keeps neither the weight nor the gradient alive.
     """
 
-    def __init__(self, update: Update, scheme: Scheme) -> None:
-        self.moments, self.master = update.moments, update.master
+    def __init__(self, update: Update, scheme: UpdateScheme) -> None:
+        self.moments = update.moments
+        self.master = update.master
         self._gradient = weakref.ref(update.gradient)
-        self._scheme: Scheme | None = scheme
+        self._scheme: UpdateScheme | None = scheme
         for tensor in (update.weight, update.gradient, *update.variables):
             tensor._watch(self)
 
-    def covers(self, gradient: object, scheme: Scheme) -> bool:
+    def covers(self, gradient: object, scheme: UpdateScheme) -> bool:
         return scheme == self._scheme and gradient is not None and gradient is self._gradient()
 
     def forget(self) -> None:
@@ -100,14 +99,7 @@ class TrainableTensor(Tensor, ITrainableTensor):
         if len(raw):
             self._write(raw)
 
-    def apply_sgd(self, gradient: ITensor, learning_rate: float) -> None:
-        self._apply(gradient, PLAIN_SGD, UpdateStep(learning_rate))
-
-    def apply_adam(self, gradient: ITensor, step: AdamStep) -> None:
-        self._apply(gradient, PLAIN_ADAM, UpdateStep.of_adam(step))
-
-    def _apply(self, gradient: Any, scheme: Scheme, step: UpdateStep) -> None:
-        """Take one step of any optimizer."""
+    def apply_update(self, gradient: Any, step: UpdateStep, scheme: UpdateScheme) -> None:
         known = self._last_checked
         if known and known.covers(gradient, scheme):
             self._update(Update(self, gradient, known.moments, known.master), step)
@@ -118,7 +110,7 @@ class TrainableTensor(Tensor, ITrainableTensor):
                 self._last_checked = _Checked(update, scheme)
             self._update(update, step)
 
-    def _checked_update(self, gradient: ITensor, scheme: Scheme) -> Update:
+    def _checked_update(self, gradient: ITensor, scheme: UpdateScheme) -> Update:
         """Return the tensors of a step, with a copy of a gradient that a kernel could not use."""
         self._check_not_frozen()
         self._check_gradient(gradient, scheme)
@@ -134,7 +126,7 @@ class TrainableTensor(Tensor, ITrainableTensor):
         if self._frozen:
             raise StateError(f"{self} is frozen, so no optimizer applies to it.")
 
-    def _check_gradient(self, gradient: ITensor, scheme: Scheme) -> None:
+    def _check_gradient(self, gradient: ITensor, scheme: UpdateScheme) -> None:
         is_narrowed = (
             isinstance(gradient, ITensor)
             and gradient.data_type is not self.data_type
@@ -143,8 +135,9 @@ class TrainableTensor(Tensor, ITrainableTensor):
         if not is_narrowed or self._axes_from(gradient):
             self._check_alike(gradient)
 
-    def _checked_variables(self, scheme: Scheme) -> tuple[Tensor, ...]:
-        names, variables = scheme.variable_names(self.data_type), self._opt_vars
+    def _checked_variables(self, scheme: UpdateScheme) -> tuple[Tensor, ...]:
+        names = scheme.variable_names(self.data_type)
+        variables = self._opt_vars
         if not names:
             return ()
         if len(variables) != len(names) or self.opt_var_names not in (None, names):

@@ -1,11 +1,12 @@
 """The tensors of an optimizer step, and the slow way to take it, which works on any backend."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onert_backend.ir.updates import UpdateStep, variable_type
+from onert_backend.tensors.interface import ITensor
 from onert_backend.tensors.tensor import Tensor
 
 
@@ -42,14 +43,19 @@ class UpdateBatch:
 
     def squared_norm(self) -> float:
         """Return the sum of the squares of the gradients' values."""
-        gradients = (update.gradient.read().astype(np.float64).ravel() for update in self.updates)
-        with np.errstate(all="ignore"):
-            return float(sum(values @ values for values in gradients))
+        return squared_norm(update.gradient for update in self.updates)
 
     def apply(self, step: UpdateStep) -> None:
         """Take a step for every weight."""
         for update in self.updates:
             update.weight._update(update, step)
+
+
+@np.errstate(all="ignore")
+def squared_norm(gradients: Iterable[ITensor]) -> float:
+    """Return the sum of the squares of all their values, with nothing but `read`."""
+    flat = (gradient.read().astype(np.float64).ravel() for gradient in gradients)
+    return float(sum(values @ values for values in flat))
 
 
 @np.errstate(all="ignore")

@@ -44,7 +44,8 @@ class CpuTensor(ob.Tensor):
             self._fill(np.array(value, ours.values.dtype))
 
     def copy_from(self, source: ob.ITensor) -> None:
-        ours, theirs = self._cpu_views, getattr(source, "_cpu_views", None)
+        ours = self._cpu_views
+        theirs = getattr(source, "_cpu_views", None)
         if ours and theirs and ours.size < SPLIT_FROM:
             if ours.form is theirs.form and ours.size <= _SMALL_BYTES:
                 ours.memory[:] = theirs.memory  # This allows for overlap.
@@ -55,7 +56,8 @@ class CpuTensor(ob.Tensor):
         return super().copy_from(source)
 
     def accumulate(self, source: ob.ITensor) -> None:
-        ours, theirs = self._cpu_views, getattr(source, "_cpu_views", None)
+        ours = self._cpu_views
+        theirs = getattr(source, "_cpu_views", None)
         if ours and theirs and ours.size < SPLIT_FROM:
             are_apart = ours.end <= theirs.start or theirs.end <= ours.start
             if are_apart and (shortcut := for_accumulate(ours.form, theirs.form)):
@@ -104,15 +106,18 @@ class CpuTensor(ob.Tensor):
 class CpuTrainableTensor(CpuTensor, ob.TrainableTensor):
     """Takes each optimizer step in one pass."""
 
-    def apply_sgd(self, gradient: ob.ITensor, learning_rate: float) -> None:
-        ours, theirs = self._cpu_views, getattr(gradient, "_cpu_views", None)
-        if ours and theirs and ours.form is theirs.form and not self.is_frozen:
+    def apply_update(
+        self, gradient: ob.ITensor, step: ob.UpdateStep, scheme: ob.UpdateScheme
+    ) -> None:
+        ours = self._cpu_views
+        theirs = getattr(gradient, "_cpu_views", None)
+        has_variables = scheme.moments or scheme.master_weights
+        if ours and theirs and ours.form is theirs.form and not has_variables:
             are_apart = ours.end <= theirs.start or theirs.end <= ours.start
-            if are_apart:
-                arrays = ours.numbers, theirs.numbers, None, None, None
-                operations().update(arrays, ob.UpdateStep(learning_rate))
+            if are_apart and not self.is_frozen:
+                operations().update((ours.numbers, theirs.numbers, None, None, None), step)
                 return
-        super().apply_sgd(gradient, learning_rate)
+        super().apply_update(gradient, step, scheme)
 
     def _update(self, update: ob.Update, step: ob.UpdateStep) -> None:
         operations().update(_arrays_of(update), step)
