@@ -28,7 +28,7 @@ from onert_backend.ir.graph import Graph, Operand, Operation, Role, Subgraph
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.operand import OperandInfo, Quantization
 from onert_backend.ir.optimizers import SGD, Adam, AdamW
-from onert_backend.ir.updates import AdamStep, UpdateScheme, UpdateStep
+from onert_backend.ir.updates import UpdateScheme, UpdateStep
 from onert_backend.planning.budget import Budget, Progress
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pooled import PooledPlan
@@ -51,7 +51,6 @@ from onert_backend.training.tensor_manager import TensorManager
 __all__ = [
     "SGD",
     "Adam",
-    "AdamStep",
     "AdamW",
     "Advice",
     "Arena",

@@ -17,7 +17,7 @@ TensorTypes get_backend hookimpl list_backends load_plan plan read_trace replay 
 write_trace PooledPlan Progress plan_pools
 Graph ModelPlan Operand Operation PlacedTensor Role Step Subgraph load_model plan_model
 AdamW Update UpdateBatch UpdateScheme UpdateStep
-Adam AdamStep ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
+Adam ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
 TensorManager TensorRegistry TensorRegistryTemplate TrainableTensor load_checkpoint save_checkpoint
 Advice Fit fit optimize write_report
 BoundModel Constant Operator bind

@@ -38,26 +38,6 @@ class UpdateScheme(NamedTuple):
         return self.gradient_type if self.gradient_type and data_type == "float32" else data_type
 
 
-PLAIN_SGD = UpdateScheme()
-PLAIN_ADAM = UpdateScheme(("m", "v"))
-
-
-class AdamStep(NamedTuple):
-    """The numbers of one step of plain Adam, which a kernel rounds to its own precision.
-
-    m = beta1 * m + rest1 * g
-    v = beta2 * v + rest2 * (g * g)
-    w -= rate * m / (sqrt(v) + epsilon)
-    """
-
-    beta1: float
-    rest1: float  # 1 - beta1
-    beta2: float
-    rest2: float  # 1 - beta2
-    rate: float  # the learning rate, with the bias correction
-    epsilon: float
-
-
 class UpdateStep(NamedTuple):
     """The numbers of one step of any optimizer, which a kernel rounds to its own precision.
 
@@ -81,16 +61,6 @@ class UpdateStep(NamedTuple):
     beta2: float = 0.0
     rest2: float = 0.0  # 1 - beta2
     epsilon: float = 0.0
-
-    @classmethod
-    def of_adam(cls, step: AdamStep) -> "UpdateStep":
-        """Return the numbers that take the same step."""
-        beta1, rest1, beta2, rest2, rate, epsilon = step
-        return cls(rate, 1.0, 1.0, beta1, rest1, beta2, rest2, epsilon)
-
-    def to_adam(self) -> AdamStep:
-        """Return the numbers that plain Adam has, which leaves out `scale` and `keep`."""
-        return AdamStep(self.beta1, self.rest1, self.beta2, self.rest2, self.rate, self.epsilon)
 
 
 StepNumbers: TypeAlias = Callable[[int], UpdateStep]

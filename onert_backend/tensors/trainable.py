@@ -10,12 +10,7 @@ import numpy as np
 from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.ir.data_type import Layout, LayoutLike
 from onert_backend.ir.operand import OperandInfo
-from onert_backend.ir.updates import (
-    AdamStep,
-    UpdateScheme,
-    UpdateStep,
-    variable_info,
-)
+from onert_backend.ir.updates import UpdateScheme, UpdateStep, variable_info
 from onert_backend.tensors.interface import ITensor, ITrainableTensor
 from onert_backend.tensors.tensor import Tensor
 from onert_backend.tensors.update import Update, UpdateBatch, update_in_numpy
@@ -155,31 +150,11 @@ class TrainableTensor(Tensor, ITrainableTensor):
 
     def _update(self, update: Update, step: UpdateStep) -> None:
         """Take a step for this weight."""
-        # `_sgd` and `_adam` know nothing of the other settings, so they get only the plain steps.
-        is_plain = (
-            step.scale == step.keep == 1
-            and update.master is None
-            and update.gradient.data_type is self.data_type
-        )
-        match update.moments:
-            case () if is_plain:
-                self._sgd(update.gradient, step.rate)
-            case (m, v) if is_plain:
-                self._adam(update.gradient, m, v, step.to_adam())
-            case _:
-                update_in_numpy(update, step)
+        update_in_numpy(update, step)
 
     def _batch(self, updates: Sequence[Update]) -> UpdateBatch:
         """Prepare to update many weights at once, of which this is the first."""
         return UpdateBatch(updates)
-
-    def _sgd(self, gradient: Tensor, learning_rate: float) -> None:
-        """Take a step of plain SGD, for a backend that leaves `_update` as it is."""
-        update_in_numpy(Update(self, gradient), UpdateStep(learning_rate))
-
-    def _adam(self, gradient: Tensor, m: Tensor, v: Tensor, step: AdamStep) -> None:
-        """Take a step of plain Adam, for a backend that leaves `_update` as it is."""
-        update_in_numpy(Update(self, gradient, (m, v)), UpdateStep.of_adam(step))
 
 
 class TensorTypes(NamedTuple):

@@ -1,4 +1,4 @@
-"""The core calls every method that docs/plugins.md lets a plugin override, as it always has."""
+"""The core calls every method that docs/plugins.md lets a plugin override."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ import onert_backend as ob
 ARENA = {"_read": 2, "_write": 2, "_free": 0}
 TENSOR = {"_fill": 1, "_copy": 1, "_convert": 1, "_permute": 2, "_accumulate": 1}
 MEMORY = {"_check_arena": 1, "_bind": 1, "_stored_size": 1, "_read": 1, "_write": 1}
-TRAINABLE = {"_sgd": 2, "_adam": 4}
+TRAINABLE = {"_update": 2, "_batch": 1}
 
 
 @pytest.fixture
@@ -64,6 +64,6 @@ def test_optimizer_hooks_are_called(backend, calls):
         builder.register_tensor_info(0, ob.OperandInfo(4, "float32", constant=True))
         builder.allocate()
         gradient = backend.allocate(16).tensor(0, 4, "float32")
-        for optimizer in (ob.SGD(learning_rate=1), ob.Adam()):
-            optimizer.apply(registry.get_trainable_tensor(0), gradient, step=1)
+        registry.set_gradient_tensor(0, gradient)
+        ob.Adam().apply_all(registry)
     assert calls[ob.TrainableTensor] == TRAINABLE

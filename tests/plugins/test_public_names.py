@@ -72,7 +72,7 @@ def test_reading_setting_and_overriding_are_all_noticed(member, expected):
     assert trespasses([ast.parse(f"class Mine(ob.MemoryManager):\n    {member}")]) == expected
 
 
-def test_documented_hooks_exist_and_include_those_of_the_first_release():
+def test_documented_hooks_exist_and_include_the_released_ones():
     released = """_read _write _free _allocate _wrap _fill _copy _convert _permute _accumulate
-    _check_arena _bind _stored_size _sgd _adam"""
+    _check_arena _bind _stored_size _update _batch"""
     assert set(released.split()) <= HOOKS <= INHERITED

@@ -259,51 +259,23 @@ class DeviceArena(ob.Arena):
         self.data[offset : offset + len(data)] = data
 
 
-class FirstReleaseWeight(ob.TrainableTensor):
-    """Has the kernels of the first release, which know of no momentum, decay, scale or master."""
-
-    calls = 0
-
-    def _sgd(self, gradient, learning_rate):
-        assert gradient.data_type is self.data_type
-        self.calls += 1
-        self.write(self.read() - learning_rate * gradient.read().astype(float))
-
-    def _adam(self, gradient, m, v, step):
-        assert gradient.data_type is self.data_type
-        self.calls += 1
-        beta1, rest1, beta2, rest2, rate, epsilon = step
-        g = gradient.read().astype(float)
-        m.write(beta1 * m.read() + rest1 * g)
-        v.write(beta2 * v.read() + rest2 * g * g)
-        self.write(self.read() - rate * m.read() / (np.sqrt(v.read()) + epsilon))
-
-
-class FirstReleaseBackend(ob.Backend):
-    name = "first-release"
-    tensor_types = ob.TensorTypes(trainable=FirstReleaseWeight)
+class DeviceBackend(ob.Backend):
+    name = "device"
 
     def _allocate(self, size):
         return DeviceArena(size)
 
 
-class TestPluginOfTheFirstRelease(OptimizerSuite):
+class TestBackendWithNoKernels(OptimizerSuite):
     @pytest.fixture
     def backend(self):
-        return FirstReleaseBackend()
-
-    @pytest.mark.parametrize("optimizer", [ob.SGD(), ob.Adam()])
-    def test_its_kernels_still_take_the_plain_steps(self, backend, optimizer):
-        registry = built(backend, optimizer, ones())
-        optimizer.apply(registry.trainable_tensors[0], registry.gradient_tensors[0], step=1)
-        optimizer.apply_all(registry, step=2)
-        assert registry.trainable_tensors[0].calls == 2
+        return DeviceBackend()
 
 
 def test_gradient_on_another_backend_is_fetched_for_each_step(cpu):
     optimizer = ob.SGD(learning_rate=1)
     registry = built(cpu, optimizer, ones(), gradients=[])
-    registry.set_gradient_tensor(0, FirstReleaseBackend().allocate(16).tensor(0, 4, "float32"))
+    registry.set_gradient_tensor(0, DeviceBackend().allocate(16).tensor(0, 4, "float32"))
     for value in (2, 5):
         registry.gradient_tensors[0].fill(value)
         optimizer.apply_all(registry)

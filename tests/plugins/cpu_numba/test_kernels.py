@@ -10,7 +10,7 @@ from onert_backend.testing import BackendSuite
 from onert_backend.testing.reference import norm_of
 from onert_backend.testing.support import assert_holds, guarded, random_values
 from tests.support import run_python
-from tests.training.test_optimizers import FirstReleaseBackend, built
+from tests.training.test_optimizers import DeviceBackend, built
 
 
 class TestConformance(BackendSuite):
@@ -131,7 +131,7 @@ def test_used_tensors_that_overlap_take_no_shortcut(cpu, shift):
 )
 def test_large_updates_in_threads_give_the_bits_of_numpy(cpu, optimizer, data_type):
     start = [random_values((count,), data_type) for count in (3, (2 << 20) + 5, 65_537)]
-    ours, plain = (built(backend, optimizer, start) for backend in (cpu, FirstReleaseBackend()))
+    ours, plain = (built(backend, optimizer, start) for backend in (cpu, DeviceBackend()))
     for registry in (ours, plain):
         for index, gradient in registry.gradient_tensors.items():
             gradient.write(start[index][::-1])
