@@ -18,7 +18,7 @@ from onert_backend.planning.plan import Plan
 from onert_backend.planning.pools import split_at
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.solve import solve
-from onert_backend.tensors.memory import Buffer
+from onert_backend.tensors.memory import Buffer, Memory
 from onert_backend.tensors.tensor import Arena, Tensor
 from onert_backend.tensors.trainable import TensorTypes, TrainableTensor
 
@@ -207,14 +207,18 @@ class MemoryManager:
             tensor._own_memory = None
         arenas = [buffer.arena for buffer in (self._buffers or {}).values()]
         for arena in (*arenas, *self._own_arenas.values()):
-            arena.close()
-        self._buffers, self._own_arenas = None, {}
+            self._let_go(arena)
+        self._buffers = None
+        self._own_arenas = {}
 
     def _allocate_apart(self) -> Iterable[tuple[Index, Buffer]]:
         """Yield the memory of each tensor added as `apart`. `deallocate` closes its arena."""
         if self._apart:
             raise StateError(f"{type(self).__name__} has no _allocate_apart for tensors apart.")
         return ()
+
+    def _let_go(self, arena: Memory) -> None:
+        arena.close()
 
     def _check_planning(self, verb: str, index: Index) -> None:
         if self._buffers is not None:

@@ -7,7 +7,7 @@ from onert_backend.backend.interface import Backend
 from onert_backend.backend.memory_manager import MemoryManager
 from onert_backend.errors import CapacityError, InvalidInputError
 from onert_backend.ir.kinds import Index
-from onert_backend.tensors.memory import Buffer
+from onert_backend.tensors.memory import Buffer, Memory
 from onert_backend.tensors.tensor import Arena, Tensor
 
 _AnyTensor = TypeVar("_AnyTensor", bound=Tensor)
@@ -28,7 +28,8 @@ class PlacedMemoryManager(MemoryManager):
 
     Args:
         sizes: The bytes in each pool.
-        memories: For each pool, the host's own memory, or None to allocate it.
+        memories: For each pool, an arena or the host's own memory, or None to allocate it. An arena
+            stays open for its owner. With one pool, the entry needs no list.
 
     Attributes:
         arenas: One for each pool, while the manager is allocated.
@@ -39,15 +40,20 @@ class PlacedMemoryManager(MemoryManager):
         backend: Backend,
         sizes: Sequence[int],
         regions: Mapping[Index, Region],
-        memories: Sequence[Any] | None = None,
+        memories: Any = None,
     ) -> None:
         super().__init__(backend, planner="bump")
-        memories = [None] * len(sizes) if memories is None else memories
-        if not isinstance(memories, list | tuple) or len(memories) != len(sizes):
+        if memories is None:
+            memories = [None] * len(sizes)
+        elif not isinstance(memories, list | tuple):
+            memories = [memories]
+        if len(memories) != len(sizes):
             raise InvalidInputError(
                 f"Give the memory as a list, with one entry for each pool: {len(sizes)} in all."
             )
-        self._arena_source, self._sizes, self._memories = backend, sizes, memories
+        self._arena_source = backend
+        self._sizes = sizes
+        self._memories = memories
         self._regions = regions
         self.arenas: tuple[Arena, ...] = ()
 
@@ -57,16 +63,33 @@ class PlacedMemoryManager(MemoryManager):
     def deallocate(self) -> None:
         super().deallocate()
         for arena in self.arenas:
-            arena.close()
+            self._let_go(arena)
+        for tensor in self._tensors.values():
+            tensor._unbind("Its model is closed.")
         self.arenas = ()
+
+    def _let_go(self, arena: Memory) -> None:
+        is_the_callers = any(arena is memory for memory in self._memories)
+        if not is_the_callers:
+            arena.close()
+
+    def _arena_in(self, memory: Any, size: int) -> Arena:
+        backend = self._arena_source
+        if memory is None:
+            return backend.allocate(size)
+        if not isinstance(memory, Arena):
+            return backend.wrap(memory)
+        with backend.allocate(0) as own:
+            if not own._reaches(memory):
+                raise InvalidInputError(
+                    f"This arena is not one of {backend.name}'s. Give backend= the very object "
+                    "that allocated it."
+                )
+        return memory
 
     def _allocate_apart(self) -> Iterator[tuple[Index, Buffer]]:
         for pool, (size, memory) in enumerate(zip(self._sizes, self._memories, strict=True)):
-            arena = (
-                self._arena_source.allocate(size)
-                if memory is None
-                else self._arena_source.wrap(memory)
-            )
+            arena = self._arena_in(memory, size)
             self.arenas += (arena,)
             if arena.size < size:
                 raise CapacityError(

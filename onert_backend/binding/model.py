@@ -1,6 +1,6 @@
 """A model in its planned memory: binding it, running it and saving it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
@@ -34,14 +34,15 @@ def bind(
     *,
     backend: str | Backend = "cpu-numba",
     optimizer: Optimizer | None = None,
-    memory: Sequence[Any] | None = None,
+    memory: Any = None,
     debug: bool = False,
 ) -> "BoundModel":
     """Allocate a plan, bind every tensor of the model, and load its weights.
 
     Args:
         optimizer: In place of the plan's own. It must need the same variables.
-        memory: For each pool, the host's own memory as `Backend.wrap` takes it, or None.
+        memory: A list with, for each pool, an arena from `Backend.allocate`, the host's own memory
+            as `Backend.wrap` takes it, or None. With one pool, the entry needs no list.
         debug: Overwrite bytes with NaN as they die, so that an operator which reads them shows.
 
     Raises:
@@ -80,7 +81,7 @@ class BoundModel:
         graph: Graph,
         backend: Backend,
         optimizer: Optimizer | None,
-        memory: Sequence[Any] | None,
+        memory: Any,
         debug: bool,
     ) -> None:
         self.plan = plan

@@ -1,7 +1,7 @@
 """Every tensor of a model: the plan's in their pools, and the rest beside them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -45,7 +45,7 @@ class ModelTensors:
         weights: Container[int],
         backend: Backend,
         optimizer: Optimizer | None,
-        memories: Sequence[Any] | None,
+        memories: Any,
     ) -> None:
         self._registry = registry
         self._graph = graph

@@ -126,6 +126,32 @@ def test_pools_are_separate_arenas_and_may_be_the_memory_of_the_host(path):
         ob.bind(plan, graph, memory=[fast])
 
 
+def test_memory_may_be_an_arena_which_outlives_the_model(path, backend):
+    graph = ob.load_model(path)
+    plan = ob.plan_model(graph, optimizer=ob.Adam())
+    expected = train(bound(path, optimizer=ob.Adam()), range(3))
+    with backend.allocate(plan.size) as arena:
+        for memory in (arena, [arena]):
+            with ob.bind(plan, graph, backend=backend, memory=memory) as model:
+                assert model.inputs[0].buffer.arena is arena
+                with pytest.raises(ob.StateError, match="Close that model first"):
+                    ob.bind(plan, graph, backend=backend, memory=memory)
+                assert train(model, range(3)) == pytest.approx(expected, rel=1e-5)
+            with pytest.raises(ob.StateError, match="closed"):
+                model.inputs[0].read()
+    with pytest.raises(ob.StateError, match="closed"):
+        ob.bind(plan, graph, backend=backend, memory=arena)
+
+
+def test_arena_of_another_backend_is_refused(path, cpu, open_backend):
+    graph = ob.load_model(path)
+    plan = ob.plan_model(graph)
+    device = open_backend()
+    for backend, owner in ((cpu, device), (device, cpu)):
+        with pytest.raises(ob.InvalidInputError, match="the very object that allocated it"):
+            ob.bind(plan, graph, backend=backend, memory=owner.allocate(plan.size))
+
+
 def test_pools_train_alike_on_each_backend(path, backend):
     graph = ob.load_model(path)
     plan = ob.fit(graph, pools=[512, 700, None], optimizer=ob.Adam(), accumulate=1).plan
