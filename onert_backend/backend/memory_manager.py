@@ -189,6 +189,7 @@ class MemoryManager:
                 self._buffers[index] = buffer
             for index, tensor in self._tensors.items():
                 self._bind_tensor(index, tensor)
+            self._mark_private_buffers()
         except BaseException:
             self.deallocate()
             raise
@@ -257,6 +258,18 @@ class MemoryManager:
             tensor._unbind("It is dynamic, and gets its memory from apply_shape.")
         else:
             tensor.set_buffer(self.get_buffer(index))
+
+    def _mark_private_buffers(self) -> None:
+        """Mark each dynamic tensor whose life meets all others, so that it shares no bytes."""
+        bounded = {i: t for i, t in self._tensors.items() if t.info.max_shape is not None}
+        if not bounded:
+            return
+        lifetimes = self.lifetimes
+        last_start = max(ticks.start for ticks in lifetimes.values())
+        first_stop = min(ticks.stop for ticks in lifetimes.values())
+        for index, tensor in bounded.items():
+            if lifetimes[index].start < first_stop and last_start < lifetimes[index].stop:
+                tensor._private_buffer = tensor.buffer
 
     def _allocate_own(self, index: Index, size: int) -> Arena:
         arena = self._backend.allocate(size)

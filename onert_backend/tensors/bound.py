@@ -1,8 +1,7 @@
 """How a tensor gets, keeps and loses its memory."""
 
 import weakref
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.ir.data_type import Layout, LayoutLike
-from onert_backend.ir.operand import OperandInfo, to_shape
+from onert_backend.ir.operand import OperandInfo
 from onert_backend.tensors import dlpack
 from onert_backend.tensors.interface import ITensor
 from onert_backend.tensors.memory import Buffer, Memory
@@ -38,6 +37,9 @@ class BoundTensor(ITensor):
 
     _own_memory: Callable[[int], Memory] | None = None
     """Gives a dynamic tensor with no `max_shape` a new arena, while its manager is allocated."""
+
+    _private_buffer: Buffer | None = None
+    """Memory that its manager gives to no other tensor at any time, if it has such."""
 
     _watchers: weakref.WeakSet[_Watcher] | None = None
     """Those who keep something that holds only while the tensor stays where it is."""
@@ -77,7 +79,8 @@ class BoundTensor(ITensor):
     def set_buffer(self, buffer: Buffer) -> None:
         """Bind the tensor to the start of a Buffer, with no copy."""
         arena, offset, size = buffer.arena.buffer(buffer.offset, buffer.size)
-        address, needed = arena.address + offset, self._stored_size(self._info)
+        address = arena.address + offset
+        needed = self._stored_size(self._info)
         if size < needed:
             raise InvalidInputError(f"{self} needs {needed} bytes, but got {size}.")
         if address % self.data_type.alignment:
@@ -90,25 +93,6 @@ class BoundTensor(ITensor):
         self._extent = _Extent(arena._space, address, address + needed)
         arena._tensors.add(self)
         self._notify_watchers()
-
-    def apply_shape(self, shape: Iterable[int]) -> None:
-        """Give a dynamic tensor its shape. Its values are then undefined.
-
-        With a `max_shape` it stays in its planned memory. Without one it gets memory of its own.
-        """
-        shape = to_shape(shape)
-        if not self.is_dynamic:
-            if shape != self.shape:
-                raise StateError(f"{self} is not dynamic, so it cannot be reshaped to {shape}.")
-            return
-        info = replace(self._info, shape=shape)
-        size, buffer = self._stored_size(info), self._buffer
-        if buffer is None or size > buffer.size:
-            if self._own_memory is None:
-                raise StateError(f"{self} has no memory for the shape {shape}. Allocate it first.")
-            buffer = self._own_memory(size).buffer(0, size)
-        self._describe(info)
-        self.set_buffer(buffer)
 
     def numpy(self) -> NDArray[Any]:
         """Return a host tensor as an array, with no copy. The array keeps its bytes alive."""
@@ -144,7 +128,8 @@ class BoundTensor(ITensor):
 
     def _overlaps(self, other: "BoundTensor") -> bool:
         """Return whether two bound tensors share a byte."""
-        ours, theirs = self._extent, other._extent
+        ours = self._extent
+        theirs = other._extent
         return ours.start < theirs.end and theirs.start < ours.end and ours.space == theirs.space
 
     def _leave(self, arena: Memory) -> None:
@@ -176,4 +161,5 @@ class BoundTensor(ITensor):
 
     def _bind(self, buffer: Buffer | None) -> None:
         """Take a checked buffer, or let go of one. Extend it to drop any view of the old one."""
-        self._buffer, self._view = buffer, None
+        self._buffer = buffer
+        self._view = None

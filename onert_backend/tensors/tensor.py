@@ -1,15 +1,16 @@
 """The templates for a backend's tensors and arenas, which meet here as each makes the other."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from onert_backend._values import ByteArray
-from onert_backend.errors import InvalidInputError
+from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.ir.data_type import DataType, DataTypeLike, Layout, LayoutLike
-from onert_backend.ir.operand import OperandInfo
+from onert_backend.ir.operand import OperandInfo, to_shape
 from onert_backend.tensors.bound import BoundTensor
 from onert_backend.tensors.interface import ITensor
 from onert_backend.tensors.memory import Buffer, HostMemory, Memory
@@ -33,6 +34,40 @@ class Tensor(BoundTensor):
             arena = HostArena(buffer)
             buffer = arena.buffer(0, arena.size)
         super().set_buffer(buffer)
+
+    def apply_shape(self, shape: Iterable[int]) -> None:
+        """Give a dynamic tensor its shape, in its planned memory if it has a `max_shape`.
+
+        It keeps its first values in row-major order, and any more are zero. But if the plan may
+        give its bytes to another tensor too, that one may be live. Then no byte is touched, and
+        the values are undefined, as at any first use.
+        """
+        shape = to_shape(shape)
+        if not self.is_dynamic and shape != self.shape:
+            raise StateError(f"{self} is not dynamic, so it cannot be reshaped to {shape}.")
+        if shape == self.shape and (self._buffer is not None or not self.is_dynamic):
+            return
+        info = replace(self._info, shape=shape)
+        buffer = self._buffer
+        outgrows = buffer is None or self._stored_size(info) > buffer.size
+        keeps_values = buffer is not None and buffer == self._private_buffer
+        is_row_major = type(self)._read is Tensor._read  # A type that is not reads in its own way.
+        moves_values = keeps_values and (outgrows or not is_row_major)
+        values = bytes_of(self.read())[: info.total_size] if moves_values else None
+        old_size = self.total_size
+
+        if buffer is None or outgrows:
+            buffer = self._new_buffer(info)
+        self._describe(info)
+        self.set_buffer(buffer)
+
+        if values is not None and self.total_size:
+            self._write(np.pad(values, (0, self.total_size - len(values))))
+        elif keeps_values and self.total_size > old_size:
+            added = cast(Arena, buffer.arena).tensor(
+                buffer.offset + old_size, self.total_size - old_size, DataType.UINT8
+            )
+            added.fill(0)
 
     def read(self) -> NDArray[Any]:
         self.require_buffer()
@@ -84,6 +119,13 @@ class Tensor(BoundTensor):
         local = self._local(source)
         if self.total_size:
             self._accumulate(local)
+
+    def _new_buffer(self, info: OperandInfo) -> Buffer:
+        if self._own_memory is None:
+            raise StateError(f"{self} has no memory for the shape {info.shape}. Allocate it first.")
+        size = self._stored_size(info)
+        self._private_buffer = self._own_memory(size).buffer(0, size)
+        return self._private_buffer
 
     def _axes_from(self, source: ITensor) -> tuple[int, ...] | None:
         """Check that the shapes agree, and return the change of axes if there is one."""

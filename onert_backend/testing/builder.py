@@ -29,7 +29,8 @@ def _trained(optimizer: Optimizer, w: NDArray[Any], gradients: list[NDArray[Any]
 def _one_weight(
     backend: Backend, shape: Shape, optimizer: Optimizer, *, share: bool = False
 ) -> tuple[TensorRegistry, TensorBuilder]:
-    registry, info = TensorRegistry(), OperandInfo(shape, "float32", constant=True)
+    registry = TensorRegistry()
+    info = OperandInfo(shape, "float32", constant=True)
     builder = TensorBuilder(registry, backend, optimizer=optimizer, share=share)
     builder.register_tensor_info(0, info)
     builder.register_backward_tensor_info(0, info)
@@ -69,7 +70,8 @@ class BuilderSuite:
                 for step, values in enumerate(gradients, 1):
                     gradient.write(values)
                     optimizer.apply(weights, gradient, step=step)
-                actual, tolerance = weights.read().astype(float), TOLERANCES[data_type]
+                actual = weights.read().astype(float)
+                tolerance = TOLERANCES[data_type]
                 expected = _trained(optimizer, start, gradients)
                 np.testing.assert_allclose(actual, expected, tolerance, tolerance)
 
@@ -78,7 +80,8 @@ class BuilderSuite:
     def test_built_weights_train(self, backend: Backend, optimizer: Optimizer, share: bool) -> None:
         for shape in ((), (0, 3), (5,), (3, 7), (2, 3, 5, 6), (2, 1, 2, 3, 5)):
             registry, builder = _one_weight(backend, shape, optimizer, share=share)
-            weights, gradient = registry.trainable_tensors[0], registry.gradient_tensors[0]
+            weights = registry.trainable_tensors[0]
+            gradient = registry.gradient_tensors[0]
             start, *gradients = (random_values(shape, "float32", seed) for seed in range(4))
             with builder:
                 weights.fill_buffer(start.tobytes())
@@ -94,7 +97,8 @@ class BuilderSuite:
     def test_built_tensors_reuse_memory_and_keep_their_values(
         self, backend: Backend, data_type: str
     ) -> None:
-        registry, info = TensorRegistry(), OperandInfo((2, 3, 5, 6), data_type)
+        registry = TensorRegistry()
+        info = OperandInfo((2, 3, 5, 6), data_type)
         with TensorBuilder(registry, backend) as builder:
             sizes = []
             for index in range(6):
@@ -134,12 +138,33 @@ class BuilderSuite:
                 tensor.apply_shape(shape)
                 tensor.write(values := random_values(shape, "float32"))
                 assert_holds(tensor, values)
+            for shape in ((5, 4), (3, 3), (3, 3), (7, 6), (0, 2), (2, 1)):
+                tensor.apply_shape(shape)
+                expected = values.copy()
+                expected.resize(shape, refcheck=False)
+                assert_holds(tensor, expected)
+                tensor.write(values := random_values(shape, "float32", seed=shape[0]))
+
+    def test_new_shape_leaves_alone_a_tensor_that_lives_earlier(self, backend: Backend) -> None:
+        registry = TensorRegistry()
+        with TensorBuilder(registry, backend) as builder:
+            for index in (0, 1):
+                builder.register_tensor_info(index, OperandInfo((2, 3), "int32", max_shape=(4, 6)))
+                builder.notify_first_use(index)
+                builder.notify_last_use(index)
+            builder.allocate()
+            earlier, later = registry.non_const_tensors.values()
+            earlier.apply_shape((4, 6))
+            earlier.write(values := random_values((4, 6), "int32"))
+            later.apply_shape((3, 5))
+            assert_holds(earlier, values)
 
     def test_checkpoint_restores_weights_and_variables(
         self, backend: Backend, tmp_path: Path
     ) -> None:
         saved, loaded = (_one_weight(backend, (3, 7), Adam())[0] for _ in range(2))
-        source, target = saved.trainable_tensors[0], loaded.trainable_tensors[0]
+        source = saved.trainable_tensors[0]
+        target = loaded.trainable_tensors[0]
         for seed, tensor in enumerate((source, *source.opt_vars)):
             tensor.write(random_values((3, 7), "float32", seed))
         save_checkpoint(saved, tmp_path / "run.safetensors", step=9)
