@@ -21,7 +21,8 @@ class Calls:
     """
 
     def __init__(self, program: Program, graph: Graph, tensors: ModelTensors) -> None:
-        self._graph, self._tensors = graph, tensors
+        self._graph = graph
+        self._tensors = tensors
         self._routine = cache(self._make_routine)  # A body may be called from many places.
         self._scratch: dict[int, tuple[Value, ...]] = {}  # by the operand that it serves
         for value in program.uses:
@@ -95,7 +96,8 @@ class Calls:
         return self._forward(operation, name, tensors(operation.inputs), tensors(operation.outputs))
 
     def _make_routine(self, index: int) -> Routine:
-        subgraph, tensors = self._graph.subgraphs[index], self._tensors.of_operands
+        subgraph = self._graph.subgraphs[index]
+        tensors = self._tensors.of_operands
         calls = tuple(
             self._as_in_the_graph(operation, f"{operation.type}, operator {k} of subgraph {index}")
             for k, operation in enumerate(subgraph.operations)

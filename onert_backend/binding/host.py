@@ -147,7 +147,8 @@ def _check_present(missing: list[tuple[str, Direction]]) -> None:
 
 def _arguments_of(function: Function, call: Call) -> list[str]:
     """Return the names of the arguments that a function takes."""
-    offered, names = call.argument_names, []
+    offered = call.argument_names
+    names = []
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             return offered

@@ -180,7 +180,8 @@ class _AdamFamily(_Optimizer):
 
     def _corrected(self, step: int, *, keep: float, epsilon: float) -> UpdateStep:
         """Return a step's numbers, with the bias of both moments corrected in the rate."""
-        beta1, beta2 = self.beta1, self.beta2
+        beta1 = self.beta1
+        beta2 = self.beta2
         rate = self.learning_rate * math.sqrt(1 - beta2**step) / (1 - beta1**step)
         return UpdateStep(rate, 1.0, keep, beta1, 1 - beta1, beta2, 1 - beta2, epsilon)
 

@@ -218,7 +218,8 @@ class Program:
         uses: dict[Value, list[Use]] = {}
         for time, instruction in enumerate(self.instructions):
             named = instruction.reads + instruction.writes + instruction.scratch
-            start, result = instruction.access.view_start, instruction.result
+            start = instruction.access.view_start
+            result = instruction.result
             for place, value in enumerate(named):
                 if value is None:
                     continue

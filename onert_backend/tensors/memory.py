@@ -58,7 +58,8 @@ class Memory(ABC):
         """Return a range of the arena."""
         if self._closed:
             raise StateError("The arena is closed. Allocate a new one.")
-        offset, size = whole_number(offset, "The offset"), whole_number(size, "The size")
+        offset = whole_number(offset, "The offset")
+        size = whole_number(size, "The size")
         if offset + size > self._size:
             raise InvalidInputError(
                 f"Bytes [{offset}, {offset + size}) are out of range for an arena of {self._size}."

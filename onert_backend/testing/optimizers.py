@@ -113,7 +113,8 @@ class OptimizerSuite:
     def test_twenty_steps_follow_pytorch(
         self, backend: Backend, name: str, data_type: str, at_once: bool
     ) -> None:
-        optimizer, start = _OPTIMIZERS[name], _weights(data_type)
+        optimizer = _OPTIMIZERS[name]
+        start = _weights(data_type)
         with _guarded_model(backend, optimizer, start) as registry:
             steps = _train(registry, optimizer, _STEPS, at_once=at_once)
             _assert_weights(registry, trained(optimizer, start, steps))
@@ -121,7 +122,9 @@ class OptimizerSuite:
     @_each_optimizer
     def test_clipping_follows_pytorch(self, backend: Backend, optimizer: Optimizer) -> None:
         # Half of a norm of about sqrt(209) is 7.2, so some of the steps are clipped.
-        start, steps, limits = _weights("float32"), [], {"max_norm": 7.2, "scale": 0.5}
+        start = _weights("float32")
+        steps = []
+        limits = {"max_norm": 7.2, "scale": 0.5}
         with _built_model(backend, optimizer, start) as registry:
             for step in range(1, _STEPS + 1):
                 steps.append(_set_gradients(registry, step))
@@ -211,7 +214,8 @@ class OptimizerSuite:
     def test_float32_weights_take_16_bit_gradients(
         self, backend: Backend, optimizer: Optimizer, half: str, at_once: bool
     ) -> None:
-        optimizer, start = replace(optimizer, gradient_type=half), _weights("float32")
+        optimizer = replace(optimizer, gradient_type=half)
+        start = _weights("float32")
         with _built_model(backend, optimizer, start) as registry:
             assert {tensor.data_type for tensor in registry.gradient_tensors.values()} == {half}
             steps = _train(registry, optimizer, 2, at_once=at_once)
@@ -227,7 +231,8 @@ class OptimizerSuite:
                 assert_holds(weight, values)
 
     def test_apply_all_follows_a_tensor_to_new_memory(self, backend: Backend) -> None:
-        optimizer, ones = SGD(learning_rate=1), np.ones(5, np.float32)
+        optimizer = SGD(learning_rate=1)
+        ones = np.ones(5, np.float32)
         with _guarded_model(backend, optimizer, [ones]) as registry:
             gradient = registry.gradient_tensors[0]
             gradient.fill(2)

@@ -116,7 +116,8 @@ class TensorManager:
 
     def release(self, kind: TensorKind, index: Index) -> None:
         """End a tensor's lifetime. In debug mode, once it is allocated, poison it instead."""
-        tensor, manager = self._require(kind, index), self._managers[kind]
+        tensor = self._require(kind, index)
+        manager = self._managers[kind]
         if kind == TensorKind.TRAINABLE:
             return
         if self._debug and manager.is_allocated:
@@ -161,7 +162,8 @@ class TensorManager:
     def _build_weight(
         self, index: Index, info: OperandInfo, layout: LayoutLike, trainable: bool
     ) -> TrainableTensor:
-        manager, key = self._managers[TensorKind.TRAINABLE], TensorKey(TensorKind.TRAINABLE, index)
+        manager = self._managers[TensorKind.TRAINABLE]
+        key = TensorKey(TensorKind.TRAINABLE, index)
         weight = manager.build_trainable_tensor(key, info, layout=layout, trainable=trainable)
         manager.start_lifetime(key, persistent=True)
         if weight.is_frozen or self._optimizer is None:
