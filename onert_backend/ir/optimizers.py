@@ -74,11 +74,12 @@ class _Optimizer(ABC):
         """
         if not hasattr(weights, "apply_update"):
             raise InvalidInputError(f"An optimizer updates a trainable tensor, not {weights!r}.")
-        if self._every_step is not None:
-            weights.apply_update(gradient, self._every_step, self._scheme)
+        scheme = self._scheme
+        if not scheme.counts_steps:
+            weights.apply_update(gradient, self._numbers_at(1), scheme)
             return
         number = next_step(weights, _run_step(step))
-        weights.apply_update(gradient, self._numbers(number), self._scheme)
+        weights.apply_update(gradient, self._numbers_at(number), scheme)
         weights.step_count = number
 
     def apply_all(
@@ -119,9 +120,16 @@ class _Optimizer(ABC):
         return UpdateScheme(self._moments(), self.master_weights, self.gradient_type)
 
     @cached_property
-    def _every_step(self) -> UpdateStep | None:
-        """The numbers, if they are the same in each step."""
-        return None if self._scheme.counts_steps else self._numbers(1)
+    def _latest(self) -> dict[int, UpdateStep]:
+        return {}
+
+    def _numbers_at(self, step: int) -> UpdateStep:
+        """Work a step's numbers out only once, since that takes as long as a small step."""
+        numbers = self._latest.get(step)
+        if numbers is None:
+            self._latest.clear()
+            numbers = self._latest[step] = self._numbers(step)
+        return numbers
 
     @abstractmethod
     def _moments(self) -> tuple[str, ...]:

@@ -110,15 +110,16 @@ class Lineage:
 
 def unfolded(graph: Graph, weights: Iterable[int]) -> Graph:
     """Return the graph in which all that is computed from some weights is an activation."""
-    operands = list(graph.operands)
     varying = set(weights)
+    changed = {}
     for operation in _folded_operations(graph):
         if varying.isdisjoint(_values_read(operation)) or _makes_a_twin(graph, operation):
             continue
         varying.update(operation.outputs)
         for output in operation.outputs:
-            operands[output] = replace(operands[output], role=Role.ACTIVATION)
-    return replace(graph, operands=tuple(operands))
+            changed[output] = replace(graph.operands[output], role=Role.ACTIVATION)
+    operands = tuple(changed.get(index, operand) for index, operand in enumerate(graph.operands))
+    return replace(graph, operands=operands) if changed else graph
 
 
 def _folded_operations(graph: Graph) -> Iterator[Operation]:

@@ -69,7 +69,6 @@ def lower(
     if options.optimizer is not None:
         constants = choose_weights(graph, train_last=options.train_last)
         graph = unfolded(graph, (each.operand for each in constants if each.trains))
-        graph = replace(graph, notes=(*graph.notes, *doubts(graph, constants)))
     forward = inference(
         graph, runtime, keep_inputs=options.keep_inputs, external_io=options.external_io
     )
@@ -99,7 +98,7 @@ def _finished(
 ) -> Program:
     if options.optimizer is not None:
         program = training(
-            program,
+            replace(program, notes=(*program.notes, *doubts(graph, program.constants))),
             graph,
             options.optimizer,
             keep_inputs=options.keep_inputs,

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from onert_backend.errors import StateError
@@ -11,7 +11,7 @@ from onert_backend.ir.kinds import Index
 from onert_backend.ir.updates import StepNumbers, UpdateScheme, UpdateStep, next_step
 from onert_backend.tensors.interface import ITensor, ITrainableTensor
 from onert_backend.tensors.tensor import Tensor
-from onert_backend.tensors.trainable import TrainableTensor
+from onert_backend.tensors.trainable import StepCounter, TrainableTensor
 from onert_backend.tensors.update import Update, UpdateBatch, squared_norm
 
 _NORM_EPSILON = 1e-6  # as in PyTorch's clip_grad_norm_
@@ -22,36 +22,26 @@ class _Member(NamedTuple):
     is_gradient: bool
 
 
-class _Pair(NamedTuple):
+class _Alone(NamedTuple):
+    """The batch of a weight that has the interface, and none of `TrainableTensor`'s kernels."""
+
     weight: ITrainableTensor
     gradient: ITensor
-
-
-class _OneByOne(NamedTuple):
-    """The batch of weights that have the interface, and none of `TrainableTensor`'s kernels."""
-
-    pairs: list[_Pair]
     scheme: UpdateScheme
 
     def squared_norm(self) -> float:
-        return squared_norm(pair.gradient for pair in self.pairs)
+        return squared_norm([self.gradient])
 
     def apply(self, step: UpdateStep) -> None:
-        for weight, gradient in self.pairs:
-            weight.apply_update(gradient, step, self.scheme)
+        self.weight.apply_update(self.gradient, step, self.scheme)
 
 
 class _InStep(NamedTuple):
     """Weights that have taken equally many steps, so that the same numbers serve them all."""
 
-    weights: list[ITrainableTensor]
-    batches: list[UpdateBatch | _OneByOne]
-
-    @property
-    def still_agrees(self) -> bool:
-        """Whether no weight has taken a step by itself, or started afresh."""
-        counts = {weight.step_count for weight in self.weights}
-        return len(counts) == 1 and 0 not in counts
+    first: ITrainableTensor
+    counter: StepCounter | ITrainableTensor
+    batches: Sequence[UpdateBatch | _Alone]
 
 
 class Batches:
@@ -77,11 +67,7 @@ class Batches:
         max_norm: float | None,
     ) -> float | None:
         """Take a step for every weight. With `max_norm`, clip, and return the norm before that."""
-        counts_steps = scheme.counts_steps
-        groups = self._kept.get(scheme)
-        if not groups or (counts_steps and not all(group.still_agrees for group in groups)):
-            groups = self._prepare(scheme, run_step)
-
+        groups = self._kept.get(scheme) or self._prepare(scheme, run_step)
         norm = None
         shrink = 1.0
         if max_norm is not None:
@@ -89,58 +75,65 @@ class Batches:
             norm = numbers(1).scale * math.sqrt(sum(squares))
             if not norm + _NORM_EPSILON <= max_norm:  # A NaN spreads, as in PyTorch.
                 shrink = max_norm / (norm + _NORM_EPSILON)
-        for weights, batches in groups:
-            number = next_step(weights[0], run_step) if counts_steps else 1
+        for first, counter, batches in groups:
+            number = next_step(first, run_step) if scheme.counts_steps else 1
             step = numbers(number)
             if shrink != 1:
                 step = step._replace(scale=step.scale * shrink)
             for batch in batches:
                 batch.apply(step)
-            for weight in weights if counts_steps else ():
-                weight.step_count = number
+            if scheme.counts_steps:
+                counter.step_count = number
         return norm
 
     def _prepare(self, scheme: UpdateScheme, run_step: int | None) -> list[_InStep]:
-        by_step: dict[int, list[_Pair]] = defaultdict(list)
         members = []
+        updates = []
+        alone = []
+        copies_a_gradient = False
         for weight, gradient in self._pairs():
-            number = next_step(weight, run_step) if scheme.counts_steps else 1
-            by_step[number].append(_Pair(weight, gradient))
-            members += [_Member(gradient, True)] if isinstance(gradient, Tensor) else []
-
-        updates = {
-            number: [
-                w._checked_update(g, scheme) for w, g in pairs if isinstance(w, TrainableTensor)
-            ]
-            for number, pairs in by_step.items()
-        }
-        for update in itertools.chain(*updates.values()):
-            members += (_Member(tensor, False) for tensor in (update.weight, *update.variables))
+            if isinstance(gradient, Tensor):
+                members.append(_Member(gradient, True))
+            if not isinstance(weight, TrainableTensor):
+                alone.append(_InStep(weight, weight, [_Alone(weight, gradient, scheme)]))
+                continue
+            update = weight._checked_update(gradient, scheme)
+            updates.append(update)
+            members += (_Member(tensor, False) for tensor in (weight, *update.variables))
+            copies_a_gradient |= update.gradient is not gradient
         _check_apart(members)
 
-        groups = []
-        for number, pairs in by_step.items():
-            batches = [alike[0].weight._batch(alike) for alike in _grouped(updates[number])]
-            if others := [pair for pair in pairs if not isinstance(pair.weight, TrainableTensor)]:
-                batches.append(_OneByOne(others, scheme))
-            groups.append(_InStep([pair.weight for pair in pairs], batches))
-
-        # A gradient that was copied from another backend must be copied again for the next step.
-        given = {id(gradient) for gradient in self._gradients.values()}
-        if all(id(update.gradient) in given for update in itertools.chain(*updates.values())):
+        groups = [*_in_step(updates, scheme, run_step), *alone]
+        if not copies_a_gradient:  # One from another backend must be copied again for each step.
             for member in members:
                 member.tensor._watch(self)
             self._kept[scheme] = groups
         return groups
 
-    def _pairs(self) -> list[_Pair]:
+    def _pairs(self) -> list[tuple[ITrainableTensor, ITensor]]:
         """Return each weight that is to be updated, with its gradient."""
         listed = self._weights.items()
         unfrozen = {i: weight for i, weight in listed if not getattr(weight, "is_frozen", False)}
-        pairs = [_Pair(w, self._gradients[i]) for i, w in unfrozen.items() if i in self._gradients]
+        pairs = [(w, self._gradients[i]) for i, w in unfrozen.items() if i in self._gradients]
         if unfrozen and not pairs:
             raise StateError("No weight has a gradient. Register one under the weight's index.")
         return pairs
+
+
+def _in_step(
+    updates: Iterable[Update], scheme: UpdateScheme, run_step: int | None
+) -> Iterator[_InStep]:
+    """Part some updates by the number of their next step, and give each part one counter."""
+    by_number: dict[int, list[Update]] = defaultdict(list)
+    for update in updates:
+        number = next_step(update.weight, run_step) if scheme.counts_steps else 1
+        by_number[number].append(update)
+    for number, together in by_number.items():
+        counter = StepCounter(number - 1, is_shared=True)
+        for update in together if scheme.counts_steps else ():
+            update.weight._count_with(counter)
+        batches = [alike[0].weight._batch(alike) for alike in _grouped(together)]
+        yield _InStep(together[0].weight, counter, batches)
 
 
 def _check_apart(members: Iterable[_Member]) -> None:

@@ -3,6 +3,7 @@
 import itertools
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,14 @@ class _Checked:
         self._scheme = None
 
 
+@dataclass(slots=True)
+class StepCounter:
+    """Weights that `apply_all` steps together share one, so that counting costs nothing each."""
+
+    step_count: int = 0
+    is_shared: bool = False
+
+
 class TrainableTensor(Tensor, ITrainableTensor):
     """A weight that works in any arena. A backend overrides `_update` and `_batch` with kernels.
 
@@ -57,10 +66,23 @@ class TrainableTensor(Tensor, ITrainableTensor):
         self._frozen = not (trainable and info.data_type.is_float)
         self._opt_vars: tuple[Tensor, ...] = ()
         self._last_checked: _Checked | None = None
+        self._counter = StepCounter()
 
     @property
     def opt_vars(self) -> tuple[Tensor, ...]:
         return self._opt_vars
+
+    @property
+    def step_count(self) -> int:
+        """The steps of Adam or AdamW that are in its variables."""
+        return self._counter.step_count
+
+    @step_count.setter
+    def step_count(self, count: int) -> None:
+        if self._counter.is_shared:
+            self._count_with(StepCounter(count))
+        else:
+            self._counter.step_count = count
 
     @property
     def is_frozen(self) -> bool:
@@ -104,6 +126,10 @@ class TrainableTensor(Tensor, ITrainableTensor):
             if update.gradient is gradient:
                 self._last_checked = _Checked(update, scheme)
             self._update(update, step)
+
+    def _count_with(self, counter: StepCounter) -> None:
+        self._counter = counter
+        self._notify_watchers()  # A batch may hold the old one.
 
     def _checked_update(self, gradient: ITensor, scheme: UpdateScheme) -> Update:
         """Return the tensors of a step, with a copy of a gradient that a kernel could not use."""
