@@ -178,8 +178,9 @@ def doubts(graph: Graph, constants: Iterable[Constant]) -> Iterator[str]:
         yield f"Unsure of {some_of(names)}, {outcome}: {reason}."
     if graph.lost_parameters:
         yield (
-            f"Unsure of {some_of(graph.lost_parameters)}. The export dropped these parameters, or "
-            "merged them into other constants. To train them, export with optimize=False."
+            f"Unsure of {some_of(graph.lost_parameters)}. The file has no constant for these "
+            "parameters. Either each is tied to one that it has, or the export merged or dropped "
+            "it, which optimize=False prevents."
         )
 
 

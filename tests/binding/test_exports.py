@@ -173,4 +173,4 @@ def test_parameters_that_the_optimizer_merged_are_named(export):
     plan = ob.plan_model(
         ob.load_model(export("attention", "dynamo, folded")[2]), optimizer=ob.SGD()
     )
-    assert any('"after.weight", "after.bias". The export dropped' in note for note in plan.notes)
+    assert any('"after.weight", "after.bias". The file has no' in note for note in plan.notes)
