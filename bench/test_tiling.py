@@ -5,19 +5,19 @@ import time
 import pytest
 
 import onert_backend as ob
-from onert_backend.targets.tflm import probe
-from tests.targets.wheel import run_all
+from onert_backend_tflm import probe
+from tests.plugins.tflm.wheel import run_all
 
-# Head plus tail that a prototype reached on reference64, with slices as copies and as views.
-PROTOTYPE = {
-    "mobilenet_v2_224": (577_344, 520_960),
-    "ssd_slim": (147_936, 138_416),
-    "mcunet_vww": (160_320, 144_832),
-    "mlperf_vww_int8": (76_688, 69_664),
-    "person_detect": (68_480, 66_160),
-    "mlperf_resnet_int8": (43_632, 42_128),
-    "mlperf_vww_f32": (214_864, 172_832),
-    "mlperf_kws_int8": (24_272, 24_272),
+# The most that head plus tail may take on reference64.
+TARGETS = {
+    "mobilenet_v2_224": 518_896,
+    "ssd_slim": 137_264,
+    "mcunet_vww": 144_784,
+    "mlperf_vww_int8": 69_280,
+    "person_detect": 63_472,
+    "mlperf_resnet_int8": 42_992,
+    "mlperf_vww_f32": 172_880,
+    "mlperf_kws_int8": 24_272,
 }
 MAX_SECONDS = 20
 
@@ -26,23 +26,22 @@ def measured(path):
     return run_all([(path.read_bytes(), 1 << 22)])[0]
 
 
-@pytest.mark.parametrize("name", PROTOTYPE)
+@pytest.mark.parametrize("name", TARGETS)
 def test_head_and_tail_in_the_real_interpreter(record, shared, tmp_path, name):
     source, output = shared / "models" / f"{name}.tflite", tmp_path / "tiled.tflite"
     change = ob.optimize(source, output, tile=True).change
-    before, after, (copies, views) = change.before, measured(output), PROTOTYPE[name]
+    before = change.before
+    after = measured(output)
     row = {
         "model": name,
         "stock": before.head + before.tail,
-        "copies": copies,
-        "views": views,
         "ours": after.head + after.tail,
         "extra work": f"{change.tiling.extra_work if change.tiling else 0:.1%}",
         "more flash": change.flash_after - change.flash_before,
     }
     record("Tiling on reference64, in bytes", row)
     assert change.compared or not change.tiling
-    assert after.head + after.tail <= 1.03 * min(copies, views)
+    assert after.head + after.tail <= TARGETS[name]
 
 
 @pytest.mark.parametrize(("name", "limit"), [("mobilenet_v2_224", 565_000), ("ssd_slim", 143_000)])

@@ -5,7 +5,6 @@ The names in `__all__` are the public API. Importing them loads neither Numba no
 
 from onert_backend.api import fit, optimize, plan, plan_model, plan_pools, replay
 from onert_backend.backend.catalog import get_backend, list_backends
-from onert_backend.backend.hooks import hookimpl
 from onert_backend.backend.interface import Backend
 from onert_backend.backend.memory_manager import MemoryManager
 from onert_backend.binding.host import Operator
@@ -23,6 +22,7 @@ from onert_backend.formats.models import load_model
 from onert_backend.formats.plans import load_plan, save_plan
 from onert_backend.formats.trace_csv import write_trace
 from onert_backend.formats.traces import read_trace
+from onert_backend.hooks import hookimpl
 from onert_backend.ir.data_type import DataType, Layout
 from onert_backend.ir.graph import Graph, Operand, Operation, Role, Subgraph
 from onert_backend.ir.kinds import TensorKind
@@ -31,13 +31,13 @@ from onert_backend.ir.optimizers import SGD, Adam, AdamW
 from onert_backend.ir.updates import UpdateScheme, UpdateStep
 from onert_backend.planning.budget import Budget, Progress
 from onert_backend.planning.plan import Plan
-from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.verify import verify
 from onert_backend.program.model_plan import ModelPlan, PlacedTensor
 from onert_backend.program.program import Constant
 from onert_backend.program.steps import Step
 from onert_backend.report.page import write_report
+from onert_backend.targets.interface import Target
 from onert_backend.tensors.interface import ITensor, ITrainableTensor
 from onert_backend.tensors.memory import Buffer
 from onert_backend.tensors.registry import TensorRegistry, TensorRegistryTemplate
@@ -79,7 +79,6 @@ __all__ = [
     "PlacedTensor",
     "Plan",
     "PlanError",
-    "PooledPlan",
     "Problem",
     "Progress",
     "Quantization",
@@ -87,6 +86,7 @@ __all__ = [
     "StateError",
     "Step",
     "Subgraph",
+    "Target",
     "Tensor",
     "TensorBuilder",
     "TensorKind",

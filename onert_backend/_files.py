@@ -25,7 +25,8 @@ def read_bytes(path: StrPath) -> bytes:
     chunks = []
     try:
         with Path(path).open("rb") as file:
-            stated, seen = os.fstat(file.fileno()).st_size, 0
+            stated = os.fstat(file.fileno()).st_size
+            seen = 0
             while max(stated, seen) <= MAX_FILE_BYTES:
                 chunks.append(file.read(max(stated - seen, _CHUNK_BYTES)))
                 if not chunks[-1]:
@@ -41,7 +42,8 @@ def read_bytes(path: StrPath) -> bytes:
 def check_writable(path: StrPath, source: StrPath | None = None) -> None:
     """Refuse an output that could not be written, or that is the input, before any work."""
     with _writing(path):
-        status, folder = _status(path), Path(path).parent
+        status = _status(path)
+        folder = Path(path).parent
         if not folder.is_dir():
             raise InvalidInputError(f"Cannot write {path}: there is no folder {folder}.")
         if status is None:

@@ -41,7 +41,8 @@ def size_in_bytes(size: int | str, name: str) -> int:
     if not match or ("." in match[1] and not match[2]):
         raise InvalidInputError(f'"{size}" is not a size. Give bytes, or a unit as in 256KiB.')
     number, prefix, suffix = match.groups("")
-    base, power = 1000 if suffix.lower() == "b" else 1024, " kmgt".index(prefix.lower())
+    base = 1000 if suffix.lower() == "b" else 1024
+    power = " kmgt".index(prefix.lower())
     return whole_number(int(Fraction(number) * base**power), name)
 
 
@@ -60,9 +61,14 @@ def frozen_integers(values: Any, name: str) -> Int64Array:
     return np.frombuffer(array.astype(np.int64, copy=False).tobytes(), np.int64)
 
 
+def counted(count: int, noun: str) -> str:
+    """Return "1 tensor" or "1,200 tensors"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def format_bytes(count: int) -> str:
     """Show a size exactly, and in a binary unit too: "1,536 bytes (1.50 KiB)"."""
     units = ("KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
-    exact = f"{count:,} byte{'' if count == 1 else 's'}"
+    exact = counted(count, "byte")
     power = (count.bit_length() - 1) // 10
     return f"{exact} ({count / 1024**power:.2f} {units[power - 1]})" if power > 0 else exact

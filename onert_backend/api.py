@@ -1,39 +1,40 @@
-"""The verbs. They turn names into planners and backends."""
+"""The verbs. They turn names into planners, targets and backends."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from onert_backend._files import StrPath
 from onert_backend._values import Integers
 from onert_backend.backend.catalog import get_backend
-from onert_backend.backend.discovery import resolve_planner
 from onert_backend.backend.interface import Backend
 from onert_backend.backend.replay import replay_lifetimes
+from onert_backend.discovery import resolve_planner
 from onert_backend.errors import InvalidInputError
-from onert_backend.fitting.generic import place_model
-from onert_backend.fitting.job import DEFAULT_EXTRA_WORK, Job
-from onert_backend.fitting.limits import Limits, Size
-from onert_backend.fitting.optimizing import optimize_file
+from onert_backend.fitting.limits import Limits, Size, size_or_none
+from onert_backend.fitting.placing import place_model
+from onert_backend.fitting.request import Request
 from onert_backend.fitting.sources import fit_source
 from onert_backend.fitting.verdict import Fit
+from onert_backend.formats.models import format_of
 from onert_backend.ir.graph import Graph
 from onert_backend.ir.optimizers import Optimizer
 from onert_backend.planning.budget import Budget, Deadline, Planner, Progress
 from onert_backend.planning.plan import Plan
-from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.pools import solve_pools
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.solve import solve
 from onert_backend.planning.verify import check_placement
 from onert_backend.program.model_plan import ModelPlan
 from onert_backend.program.pipeline import MODEL_ALIGNMENT, ModelOptions
-from onert_backend.targets.tflm import find_target
+from onert_backend.targets.interface import get_target
 
 
 def plan(
     problem: Problem,
     *,
     planner: str | Planner = "auto",
-    capacity: int | None = None,
+    capacity: Size | None = None,
     time_limit: float | None = None,
     progress: Callable[[Progress], bool | None] | None = None,
 ) -> Plan:
@@ -43,7 +44,7 @@ def plan(
         problem: The buffers.
         planner: "auto", "greedy", one of onert's "bump", "first_fit" and "wic", a plugin's name,
             or a function from a Problem and a Budget to offsets.
-        capacity: Stop at the first plan of at most this many bytes.
+        capacity: Stop at the first plan of at most this many bytes, or text such as "256KiB".
         time_limit: The seconds that planning may take. Without it the search counts steps, and
             gives the same plan on every machine.
         progress: Called often during long work. Return True to stop with the best plan so far.
@@ -52,18 +53,18 @@ def plan(
         CapacityError: If no plan within `capacity` was found.
     """
     _check_problem(problem)
-    budget = Budget(capacity=capacity, time_limit=time_limit, progress=progress)
+    budget = Deadline(time_limit, progress).budget(size_or_none(capacity, "The capacity"))
     return solve(problem, budget, *resolve_planner(planner))
 
 
 def plan_pools(
     problem: Problem,
-    capacities: Sequence[int | None],
+    capacities: Sequence[Size | None],
     *,
     planner: str | Planner = "auto",
     time_limit: float | None = None,
     progress: Callable[[Progress], bool | None] | None = None,
-) -> PooledPlan:
+) -> Plan:
     """Spread the buffers over several memories, filling them in order.
 
     The last capacity may be None, for no limit. Pinned buffers go in the first pool. The options
@@ -74,7 +75,9 @@ def plan_pools(
     """
     _check_problem(problem)
     budget = Budget(time_limit=time_limit, progress=progress)
-    return solve_pools(problem, capacities, budget, *resolve_planner(planner))
+    return solve_pools(
+        problem, Limits.of(None, pools=capacities).pools, budget, *resolve_planner(planner)
+    )
 
 
 def plan_model(
@@ -91,7 +94,7 @@ def plan_model(
     accumulate: int | None = None,
     alignment: int = MODEL_ALIGNMENT,
     planner: str | Planner = "auto",
-    capacity: int | None = None,
+    capacity: Size | None = None,
     time_limit: float | None = None,
 ) -> ModelPlan:
     """Plan a model's inference or, given an optimizer, a training step.
@@ -111,7 +114,8 @@ def plan_model(
             work found that fits the capacity, or with none the smallest arena.
         accumulate: Keep the gradients whole, average them over this many runs, and then update.
         alignment: What offsets and sizes are multiples of.
-        planner, capacity, time_limit: As for `plan`.
+        capacity: As for `fit`, so the model's state counts against it too.
+        planner, time_limit: As for `plan`.
 
     Raises:
         CapacityError: If it does not fit. Its `best` is a ModelPlan.
@@ -129,8 +133,10 @@ def plan_model(
         accumulate=accumulate,
         alignment=alignment,
     )
-    job = Job(limits=Limits.of(capacity), options=options, planner=planner, deadline=deadline)
-    return place_model(graph, job)
+    request = Request(
+        limits=Limits.of(capacity), options=options, planner=planner, deadline=deadline
+    )
+    return place_model(graph, request)
 
 
 def fit(
@@ -164,7 +170,7 @@ def fit(
         capacity: What must be enough, in bytes or as text such as "256KiB".
         reserve: Bytes to set aside, which count against the capacity or the first pool.
         pools: The capacities of several memories, in place of one. The last may be None.
-        target: Say what a `.tflite` file needs, as it stands, in this build of TFLite Micro.
+        target: Count all that this runtime needs on this device. A plugin supplies it.
         advice: Work out what would save memory, even if it fits.
         dims, device: As for `load_model` and `read_trace`.
         time_limit, progress: As for `plan`, but for the whole job. The other options are those of
@@ -181,15 +187,15 @@ def fit(
         recompute=recompute,
         accumulate=accumulate,
     )
-    job = Job(
+    request = Request(
         limits=Limits.of(capacity, reserve, pools),
         options=options,
-        target=None if target is None else find_target(target),
         planner=planner,
         deadline=Deadline(time_limit, progress),
         wants_advice=advice,
     )
-    return fit_source(source, job, dims=dims, alignment=alignment, device=device)
+    fit_on_target = None if target is None else get_target(target).fit
+    return fit_source(source, request, fit_on_target, dims=dims, alignment=alignment, device=device)
 
 
 def optimize(
@@ -199,46 +205,27 @@ def optimize(
     target: str | None = None,
     capacity: Size | None = None,
     reserve: Size = 0,
-    tile: bool = False,
-    max_extra_work: float = DEFAULT_EXTRA_WORK,
-    overlap: bool = False,
-    in_place: bool = True,
-    reorder: bool = True,
-    keep_inputs: bool = False,
     advice: bool = False,
     time_limit: float | None = None,
     progress: Callable[[Progress], bool | None] | None = None,
+    **options: Any,
 ) -> Fit:
-    """Write a copy of a `.tflite` model that needs a smaller arena in TFLite Micro.
+    """Write a copy of a model that needs less memory on a target.
 
     The copy is written whole, and only if `ok` is true of the result.
 
     Args:
-        output: A `.tflite` file, or a C header.
-        target: The build of TFLite Micro to plan for. A device needs one.
-        tile: Compute the largest layers in parts, with stock operators and the same bits. With a
-            capacity, that is done with the least extra work that fits.
-        max_extra_work: The share of multiply-accumulates that tiling may add: 0.1 is 10%.
-        overlap: Let a convolution, a pool or a pad write over the input that it has finished
-            with. The model is then safe only with the target's kernels, so this needs a target.
-        in_place: Let reshapes, slices and elementwise operators reuse their input.
-        reorder: Change the order of the operators, if that lowers the peak.
-        keep_inputs: Leave the inputs intact after an invocation, even if that takes more room.
-            It needs a target too, since the kernels' scratch must avoid them.
+        target: By default, the one that is named after the model's format.
         capacity, reserve, advice, time_limit, progress: As for `fit`.
+        options: The target's own, such as `tile` and `overlap` for a microcontroller.
     """
-    job = Job(
+    request = Request(
         limits=Limits.of(capacity, reserve),
-        options=ModelOptions(
-            in_place=in_place, reorder=reorder, overlap=overlap, keep_inputs=keep_inputs
-        ),
-        target=None if target is None else find_target(target),
         deadline=Deadline(time_limit, progress),
         wants_advice=advice,
-        tile=tile,
-        max_extra_work=max_extra_work,
     )
-    return optimize_file(source, output, job)
+    chosen = get_target(target, format_of(source))
+    return chosen.optimize(Path(source), Path(output), request, **options)
 
 
 def replay(problem: Problem, offsets: Integers, *, backend: str | Backend = "cpu-numba") -> None:

@@ -23,6 +23,13 @@ def pytest_configure():
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
+@pytest.fixture(autouse=True)
+def _core_alone(request, monkeypatch):
+    """The core's tests run with the TFLite Micro plugin blocked, in child processes too."""
+    if not (request.node.get_closest_marker("tflm") or "tflm" in request.path.parts):
+        monkeypatch.setenv("ONERT_BACKEND_BLOCKED_PLUGINS", "tflm")
+
+
 @pytest.fixture
 def shared():
     if not SHARED.is_dir():

@@ -1,6 +1,7 @@
 """What holds for the package as a whole: its names, its imports and its wheel."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -10,17 +11,18 @@ from hatchling.builders.wheel import WheelBuilder
 import onert_backend as ob
 from tests.support import ROOT, random_problem, run_python
 
+SOURCE = (".py", ".html", ".js", ".cpp", ".hpp")
 PUBLIC = """
 Arena Backend BackendUnavailableError Budget Buffer CapacityError DataType HostArena ITensor
 InvalidInputError Layout OnertBackendError OperandInfo Plan PlanError Problem StateError Tensor
 TensorTypes get_backend hookimpl list_backends load_plan plan read_trace replay save_plan verify
-write_trace PooledPlan Progress plan_pools
+write_trace Progress plan_pools
 Graph ModelPlan Operand Operation PlacedTensor Role Step Subgraph load_model plan_model
 AdamW Update UpdateBatch UpdateScheme UpdateStep
 Adam ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
 TensorManager TensorRegistry TensorRegistryTemplate TrainableTensor load_checkpoint save_checkpoint
 Advice Fit fit optimize write_report
-BoundModel Constant Operator bind
+Target BoundModel Constant Operator bind
 """
 
 
@@ -70,3 +72,8 @@ def test_wheel_runs_with_nowhere_to_cache_and_says_that_it_compiles(tmp_path, wr
         assert (done.returncode, "16 bytes" in done.stdout) == (0, True), done.stderr
         if arguments.startswith("plan"):
             assert "Compiling kernels. To keep them, set NUMBA_CACHE_DIR" in done.stderr
+
+
+def test_core_knows_no_kernel_library_of_a_microcontroller():
+    sources = (path for path in (ROOT / "onert_backend").rglob("*") if path.suffix in SOURCE)
+    assert not [path for path in sources if re.search("CMSIS|Helium", path.read_text("utf-8"))]

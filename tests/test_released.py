@@ -17,6 +17,7 @@ def test_model_plan_is_verified_and_saved_again_as_it_was(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["optimized_v1.tflite", "overlapped_v1.tflite"])
+@pytest.mark.tflm
 def test_optimized_model_passes_its_check_and_can_be_planned_again(cli, tmp_path, name):
     assert cli("check", RELEASED / name).status == 0
     assert ob.optimize(RELEASED / name, tmp_path / name, target="cortex-m4").ok

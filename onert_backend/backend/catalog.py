@@ -3,8 +3,8 @@
 import inspect
 from typing import Any, NamedTuple
 
-from onert_backend.backend.discovery import backend_factory, backend_names
 from onert_backend.backend.interface import Backend
+from onert_backend.discovery import catalog
 from onert_backend.errors import BackendUnavailableError, InvalidInputError, OnertBackendError
 
 
@@ -22,7 +22,7 @@ def get_backend(name: str, **options: Any) -> Backend:
     Raises:
         BackendUnavailableError: If it is not installed, or cannot run here.
     """
-    factory = backend_factory(name)
+    factory = catalog("backend").find(name, BackendUnavailableError)
     try:
         inspect.signature(factory).bind(**options)
     except TypeError as error:
@@ -43,7 +43,8 @@ def get_backend(name: str, **options: Any) -> Backend:
 def list_backends() -> list[BackendStatus]:
     """Try every installed backend, and say which can run here."""
     statuses = []
-    for name in backend_names():
+    offers = catalog("backend")
+    for name in sorted({*offers.usable, *offers.broken}):
         try:
             get_backend(name)
         except OnertBackendError as error:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from onert_backend._values import whole_number
-from onert_backend.backend.discovery import resolve_planner
+from onert_backend.discovery import resolve_planner
 from onert_backend.errors import StateError
 from onert_backend.ir.data_type import Layout, LayoutLike
 from onert_backend.ir.kinds import Index

@@ -105,7 +105,7 @@ class BoundModel:
         self._updates = Updates(self.registry, plan, bound)
 
         steps = plan.program.instructions
-        self.tensors = [bound.placed.get(value) for value in plan.values]
+        self.tensors = list(map(bound.placed.get, plan.tensors))
         self.inputs: list[Tensor] = list(filter(None, bound.of_operands(graph.subgraphs[0].inputs)))
         self.outputs = bound.outputs
         self.labels = [bound.placed[value] for step in steps for value in present(step.labels)]

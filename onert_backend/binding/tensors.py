@@ -51,9 +51,9 @@ class ModelTensors:
         self._graph = graph
         keys = _keys(plan.program)
         pools = plan.pools.tolist()
-        self.regions = {
-            value: Region(pools[tensor.buffer], tensor.offset, tensor.size)
-            for value, tensor in zip(plan.values, plan.tensors, strict=True)
+        self.regions: dict[Value, Region] = {
+            tensor: Region(pools[tensor.buffer], tensor.offset, tensor.size)
+            for tensor in plan.tensors
         }
         # A stored plan may have room for the variables of a constant that no longer trains.
         keys = {v: key for v, key in keys.items() if key.variable is None or v.operand in weights}

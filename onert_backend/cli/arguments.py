@@ -45,12 +45,7 @@ Reserve = Annotated[
 ]
 TargetName = Annotated[
     str | None,
-    option(
-        "Memory",
-        "TFLite Micro on cortex-m4, cortex-m55, reference32, reference64 or a like core.",
-        "--target",
-        metavar="NAME",
-    ),
+    option("Memory", "The runtime and the device, such as cortex-m4.", "--target", metavar="NAME"),
 ]
 TimeLimit = Annotated[float | None, option("Planning", "How long to take.", metavar="SECONDS")]
 AdviceFlag = Annotated[

@@ -4,7 +4,8 @@ import json
 
 from onert_backend.backend.catalog import list_backends
 from onert_backend.cli.arguments import JsonFlag
-from onert_backend.cli.output import say, say_fields
+from onert_backend.cli.output import say, say_facts
+from onert_backend.fitting.verdict import Fact
 
 
 def backends(as_json: JsonFlag = False) -> None:
@@ -13,7 +14,7 @@ def backends(as_json: JsonFlag = False) -> None:
     if as_json:
         say(json.dumps([status._asdict() for status in statuses]))
     else:
-        say_fields(
-            (f"{name} ", "available" if available else f"unavailable. {reason}")
+        say_facts(
+            Fact(f"{name} ", "available" if available else f"unavailable. {reason}")
             for name, available, reason in statuses
         )

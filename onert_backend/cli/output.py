@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from onert_backend.errors import InvalidInputError
+from onert_backend.fitting.verdict import Fact
 
 
 def printable(text: str) -> str:
@@ -24,10 +25,10 @@ def say(text: str = "") -> None:
         raise InvalidInputError(f"Cannot write the standard output: {error.strerror}.") from None
 
 
-def say_fields(fields: Iterable[tuple[str, str]]) -> None:
+def say_facts(facts: Iterable[Fact]) -> None:
     """Print labelled lines of a result."""
-    for label, text in fields:
-        say(f"  {label:<13}{text}")
+    for fact in facts:
+        say(f"  {fact.label:<13}{fact.text}")
 
 
 def complain(text: str) -> None:
@@ -52,7 +53,8 @@ class _Notices(logging.Handler):
 @contextmanager
 def showing_notices() -> Iterator[None]:
     """Show the library's warnings, and its notice that it is compiling."""
-    logger, handler = logging.getLogger("onert_backend"), _Notices()
+    logger = logging.getLogger("onert_backend")
+    handler = _Notices()
     level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)

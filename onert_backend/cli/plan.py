@@ -1,6 +1,8 @@
 """`onert-backend plan`."""
 
 import enum
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +12,7 @@ from onert_backend import api
 from onert_backend.cli import arguments
 from onert_backend.cli.arguments import check_output, option, parse_size
 from onert_backend.cli.progress import SearchWatcher
-from onert_backend.cli.summary import conclude, report
+from onert_backend.cli.summary import conclude
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.plans import save_plan
 from onert_backend.ir.optimizers import SGD, Adam, AdamW, Optimizer
@@ -104,6 +106,7 @@ def plan(
         raise InvalidInputError(
             "--reserve is a part of --capacity, or of the first --pool: give one as large."
         )
+    started = time.perf_counter()
     with SearchWatcher() as watcher:
         fit = api.fit(
             source,
@@ -130,5 +133,4 @@ def plan(
         )
         if output and fit.ok:
             save_plan(fit.plan, output)
-        report(fit, html, time_limit, watcher)
-    conclude(fit, as_json=as_json, html=html, output=output)
+    conclude(replace(fit, output=output), as_json=as_json, html=html, started=started)

@@ -1,18 +1,24 @@
-"""Finding what a user can do next, by trying each lever on the same input."""
+"""Finding what a user can do next, by trying each alternative on the same input."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.fitting.job import Job
+from onert_backend.fitting.request import Request
 from onert_backend.fitting.verdict import Advice, Fit
 from onert_backend.planning.budget import Progress
 
+_Request = TypeVar("_Request", bound=Request)
+_Fit = TypeVar("_Fit", bound=Fit)
 
-class Lever(NamedTuple):
-    """One change to a job, and how to tell a user of it.
+_CUT_SHORT = "Time ran out before every option was tried."
+_NOTHING_HELPS = "No option was found that saves memory."
+
+
+class Alternative(NamedTuple, Generic[_Request]):
+    """One change to a request, and how to tell a user of it.
 
     Attributes:
         combines: Whether to try it together with the others. One that changes the result does not.
@@ -20,42 +26,56 @@ class Lever(NamedTuple):
 
     option: str
     price: str
-    pull: Callable[[Job], Job]
+    apply: Callable[[_Request], _Request]
     combines: bool = True
 
 
-def advised(fit: Fit, job: Job, levers: Sequence[Lever], attempt: Callable[[Job], Fit]) -> Fit:
-    """Add each lever that lowers the size, if this is a miss or advice was asked for."""
-    if not (fit.fits is False or job.wants_advice):
+def with_options(
+    option: str, price: str, *, combines: bool = True, **changes: object
+) -> Alternative[_Request]:
+    """Return the alternative that changes some of the model options."""
+    return Alternative(option, price, lambda request: request.with_options(**changes), combines)
+
+
+def advised(
+    fit: _Fit,
+    request: _Request,
+    alternatives: Sequence[Alternative[_Request]],
+    attempt: Callable[[_Request], Fit],
+) -> _Fit:
+    """Add each alternative that helps, if this is a miss or advice was asked for."""
+    if not (fit.fits is False or request.wants_advice):
         return fit
-    base = job.without_capacity()
-    combinable = [lever for lever in levers if lever.combines]
-    trials = [*levers, _together(combinable)] if combinable[1:] else list(levers)
+    combinable = [each for each in alternatives if each.combines]
+    trials = [*alternatives, _together(combinable)] if combinable[1:] else alternatives
 
     found: list[Advice] = []
-    for number, lever in enumerate(trials):
-        if job.deadline.is_over(Progress(size=fit.size, floor=0, used=number / len(trials))):
-            fit = replace(fit, notes=(*fit.notes, "Time ran out before every option was tried."))
+    remarks = []
+    for number, trial in enumerate(trials):
+        if request.deadline.is_over(Progress(size=fit.size, floor=0, used=number / len(trials))):
+            remarks = [_CUT_SHORT]
             break
         try:
-            reached = attempt(lever.pull(base))
-        except InvalidInputError:  # This lever does not apply to this model.
+            reached = attempt(trial.apply(request.without_capacity()))
+        except InvalidInputError:  # It does not apply to this model.
             continue
-        # All the levers together are worth telling only if they beat each one alone.
-        alone = [each.size for each in found if each.option in lever.option]
-        to_beat = alone if fit.obstacle else [fit.size, *alone]
-        if reached.obstacle is None and all(reached.size < size for size in to_beat):
-            capacity = job.limits.capacity
-            fits = reached.fits if capacity is None else reached.size <= capacity
+        # All of them together are worth telling only if they beat each one alone.
+        to_beat = [each.size for each in found if each.option in trial.option]
+        to_beat += [] if fit.obstacle else [fit.size]
+        if not reached.obstacle and all(reached.size < size for size in to_beat):
+            fits = replace(reached, limits=request.limits).fits
             found.append(
-                Advice(option=lever.option, size=reached.size, fits=fits, price=lever.price)
+                Advice(option=trial.option, size=reached.size, fits=fits, price=trial.price)
             )
-    return replace(fit, advice=sorted(found, key=lambda each: each.size), sought_advice=True)
+    if not (found or remarks):
+        remarks = [_NOTHING_HELPS]
+    found.sort(key=lambda each: each.size)
+    return replace(fit, advice=found, notes=(*fit.notes, *remarks))
 
 
-def _together(levers: Sequence[Lever]) -> Lever:
-    return Lever(
-        " ".join(lever.option for lever in levers),
-        "; ".join(lever.price for lever in levers),
-        lambda job: reduce(lambda pulled, lever: lever.pull(pulled), levers, job),
+def _together(alternatives: Sequence[Alternative[_Request]]) -> Alternative[_Request]:
+    return Alternative(
+        " ".join(each.option for each in alternatives),
+        "; ".join(each.price for each in alternatives),
+        lambda request: reduce(lambda changed, each: each.apply(changed), alternatives, request),
     )

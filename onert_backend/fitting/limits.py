@@ -8,14 +8,17 @@ import numpy as np
 
 from onert_backend._values import size_in_bytes
 from onert_backend.errors import InvalidInputError
-from onert_backend.planning.pooled import check_capacities
+from onert_backend.planning.plan import check_capacities
 
 Size: TypeAlias = int | str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """One capacity, several pools or neither, and the bytes to set aside in the first."""
+    """One capacity, several pools or neither, and the bytes to set aside in the first.
+
+    A capacity is held against all the parts of a Fit, whoever asks.
+    """
 
     capacity: int | None = None
     pools: tuple[int | None, ...] = ()
@@ -30,9 +33,9 @@ class Limits:
             raise InvalidInputError("Give a capacity or pools, not both.")
         if pools is not None and (isinstance(pools, str) or not np.iterable(pools)):
             raise InvalidInputError(f"The pools are a list of sizes, not {pools!r}.")
-        sizes = [] if pools is None else [_size_or_none(size, "A capacity") for size in pools]
+        sizes = [] if pools is None else [size_or_none(size, "A capacity") for size in pools]
         return cls(
-            capacity=_size_or_none(capacity, "The capacity"),
+            capacity=size_or_none(capacity, "The capacity"),
             pools=() if pools is None else check_capacities(sizes),
             reserve=size_in_bytes(reserve, "The reserve"),
         )
@@ -42,26 +45,27 @@ class Limits:
         """Whether there is anything to fit."""
         return bool(self.pools) or self.capacity is not None
 
-    def room(self, state: int) -> int | None:
+    def room(self, beside: int) -> int | None:
         """Return what all the memories together have left for the arena, if there is a limit."""
-        rooms = self.rooms(state) or [0]
+        rooms = self.rooms(beside) or [0]
         return None if None in rooms else sum(filter(None, rooms))
 
-    def rooms(self, state: int) -> list[int | None] | None:
+    def rooms(self, beside: int) -> list[int | None] | None:
         """Return what each memory has left for the arena, or None if the rest already overflows.
 
-        The reserve comes out of the first memory, and the state out of the first that holds it.
+        The reserve comes out of the first memory, and the bytes that lie `beside` the arena, such
+        as state, out of the first that holds them.
         """
         rooms = self._less_the_reserve()
-        home = self.home_of(state)
+        home = self.home_of(beside)
         if (room := rooms[home]) is not None:
-            rooms[home] = room - state
+            rooms[home] = room - beside
         return None if any(room < 0 for room in filter(None, rooms)) else rooms
 
-    def home_of(self, state: int) -> int:
-        """Return the first memory that holds so many bytes of state, or else the last."""
+    def home_of(self, beside: int) -> int:
+        """Return the first memory that holds so many bytes, or else the last."""
         rooms = self._less_the_reserve()
-        homes = (number for number, room in enumerate(rooms) if room is None or room >= state)
+        homes = (number for number, room in enumerate(rooms) if room is None or room >= beside)
         return next(homes, len(rooms) - 1)
 
     def _less_the_reserve(self) -> list[int | None]:
@@ -69,5 +73,6 @@ class Limits:
         return [None if first is None else first - self.reserve, *others]
 
 
-def _size_or_none(size: Size | None, name: str) -> int | None:
+def size_or_none(size: Size | None, name: str) -> int | None:
+    """Return the bytes of a size that may be absent."""
     return None if size is None else size_in_bytes(size, name)

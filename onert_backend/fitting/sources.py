@@ -2,16 +2,15 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from onert_backend._files import StrPath
 from onert_backend._values import whole_number
 from onert_backend.errors import InvalidInputError
-from onert_backend.fitting.firmware import fit_firmware
 from onert_backend.fitting.generic import fit_model, fit_trace
-from onert_backend.fitting.job import Job
+from onert_backend.fitting.request import Request
 from onert_backend.fitting.verdict import Fit
 from onert_backend.formats.chrome_trace import Trace
 from onert_backend.formats.models import MODEL_SUFFIXES, load_model
@@ -20,6 +19,7 @@ from onert_backend.ir.graph import Graph
 from onert_backend.planning.problem import Problem, revised
 from onert_backend.program.pipeline import MODEL_ALIGNMENT, ModelOptions
 
+_NEEDS_TARGET = "A microcontroller needs more than this. For its whole arena, give --target."
 _WEIGHTS_UNKNOWN = (
     "On the CPU, PyTorch's profiler does not see what was allocated before it began, such as the "
     "weights and the optimizer's state. Give their bytes with --reserve."
@@ -28,7 +28,8 @@ _WEIGHTS_UNKNOWN = (
 
 def fit_source(
     source: StrPath | Problem | Graph,
-    job: Job,
+    request: Request,
+    fit_on_target: Callable[[Graph, Request], Fit] | None,
     *,
     dims: Mapping[str, int] | None,
     alignment: int | None,
@@ -43,32 +44,37 @@ def fit_source(
         name = "The model" if isinstance(source, Graph) else "The trace"
         read = source if isinstance(source, Graph) else Trace(source)
     elif isinstance(source, str | os.PathLike):
-        name, read = os.fspath(source), _read(Path(source), job, dims, device)
+        name = os.fspath(source)
+        read = _read(Path(source), request, dims, device)
     else:
         raise InvalidInputError(f"Expected a path, a Problem or a Graph, not {source!r}.")
 
     if isinstance(read, Graph):
-        job = job.with_options(alignment=MODEL_ALIGNMENT if alignment is None else alignment)
-        fit = fit_firmware(read, job, job.target) if job.target else fit_model(read, job)
-    elif dims or job.target or job.options != ModelOptions():
+        request = request.with_options(
+            alignment=MODEL_ALIGNMENT if alignment is None else alignment
+        )
+        fit = (fit_on_target or fit_model)(read, request)
+        if read.format == "tflite" and not (fit_on_target or request.options.optimizer):
+            fit = replace(fit, notes=(*fit.notes, _NEEDS_TARGET))
+    elif dims or fit_on_target or request.options != ModelOptions():
         raise InvalidInputError(f"{name}: the options for models do not apply to a trace.")
     else:
-        fit = fit_trace(_aligned(read.problem, alignment), job)
-        if fit.fits and read.lacks_weights and not job.limits.reserve:
-            fit = replace(fit, fits=None, obstacle=_WEIGHTS_UNKNOWN)
-    return replace(fit, name=name, seconds=job.deadline.elapsed)
+        is_short = read.lacks_weights and request.limits.is_set and not request.limits.reserve
+        unknown = _WEIGHTS_UNKNOWN if is_short else None
+        fit = fit_trace(_aligned(read.problem, alignment), request, unknown)
+    return replace(fit, name=name)
 
 
 def _read(
-    path: Path, job: Job, dims: Mapping[str, int] | None, device: str | None
+    path: Path, request: Request, dims: Mapping[str, int] | None, device: str | None
 ) -> Trace | Graph:
     if path.suffix.lower() not in MODEL_SUFFIXES:
         return load_trace(path, device)
     if device is not None:
         raise InvalidInputError(f"{path} is a model, and --device is for the profiler's trace.")
     # A search for the largest batch starts from 1, where the file leaves the batch open.
-    is_searched = job.limits.capacity is not None and job.options.optimizer is not None
-    return load_model(path, dims=dims, batch=job.options.batch or (1 if is_searched else None))
+    is_searched = request.limits.capacity is not None and request.options.optimizer is not None
+    return load_model(path, dims=dims, batch=request.options.batch or (1 if is_searched else None))
 
 
 def _aligned(problem: Problem, alignment: int | None) -> Problem:

@@ -1,13 +1,13 @@
 """The one verdict. The summary, the JSON, the exit status and the report only print it."""
 
-from collections.abc import Mapping
+import enum
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from onert_backend.fitting.limits import Limits
-from onert_backend.fitting.recording import Recording
-from onert_backend.program.model_plan import AnyPlan
-from onert_backend.program.pipeline import ModelOptions
+from onert_backend.planning.plan import Plan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,96 +27,64 @@ class Advice:
     price: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Firmware:
-    """What a model needs in TFLite Micro.
+class Section(enum.StrEnum):
+    """Where the report shows a fact."""
+
+    ANSWER = "answer"  # on the first screen
+    CHANGES = "changes"
+    DETAILS = "details"
+
+
+class Fact(NamedTuple):
+    """One row of the summary and of the report. With no label, it continues the row before.
 
     Attributes:
-        target: The build that the figures are for.
-        head: The part of the arena that holds the tensors and the kernels' scratch.
-        tail: The part that holds the runtime's records and the state.
-        arena: The smallest that works. Setting up can take more than the head and the tail.
-        operators: Those that the firmware must register.
+        explanation: For a newcomer. Only the report has room for it.
     """
 
-    target: str
-    head: int
-    tail: int
-    arena: int
-    operators: tuple[str, ...]
+    label: str
+    text: str
+    explanation: str = ""
+    section: Section = Section.DETAILS
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tiling:
-    """How a model was rewritten.
+class Label(NamedTuple):
+    """What one buffer holds. Leave out whatever is not known."""
 
-    Attributes:
-        folded: How many PADs were folded into convolutions.
-        stages: Each run of operators that is now computed in parts, in words.
-        extra_work: The share of multiply-accumulates that was added.
-    """
-
-    folded: int
-    stages: tuple[str, ...]
-    extra_work: float
+    name: str
+    kind: str = "other"  # such as "weights", "optimizer state", "gradients" or "activations"
+    shape: tuple[int, ...] | None = None
+    data_type: str = ""
+    operator: str = ""  # the one that writes it
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
-    """What `optimize` did.
+class Details:
+    """How a verdict is told. The core prints all this without knowing what it is about.
 
     Attributes:
-        changed: Whether the result differs from the model that was read.
-        before: What that model needs.
-        plan_before: How its tensors lie. None if that is unsafe on the target.
-        output: The file that was asked for. It was written if the verdict is `ok`.
-        kernels: The only kernels that the result is safe with. None if it is safe with any.
-        compared: Whether it gave the original's outputs in the real interpreter.
-        inputs_cost: The bytes that keeping the inputs adds, if they are kept.
-        tiling: None if it was not tiled.
-        flash_before, flash_after: The bytes of the two models.
-        new_operators: Those that the firmware must register, and did not have to before.
+        need: A clause, such as "it needs an arena of 1,000 bytes on cortex-m4".
+        place: Such as "on cortex-m4" or "in PyTorch". Empty if only tensors are counted.
+        caveat: A clause that qualifies the yes or the no.
+        figures: More fields for `--json`.
+        meanings: What each of the parts holds, where the usual words would be wrong.
+        labels: One for each buffer of a plan that has no model behind it, or none.
+        steps: For such a plan, the name of each step, by the time at which it begins.
     """
 
-    changed: bool
-    before: Firmware
-    plan_before: AnyPlan | None
-    output: Path
-    kernels: str | None
-    compared: bool = False
-    inputs_cost: int | None = None
-    tiling: Tiling | None = None
-    flash_before: int = 0
-    flash_after: int = 0
-    new_operators: tuple[str, ...] = ()
+    need: str = ""
+    place: str = ""
+    is_training: bool = False
+    caveat: str = ""
+    facts: Sequence[Fact] = ()
+    figures: Mapping[str, object] = field(default_factory=dict)
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    labels: Sequence[Label] = ()
+    steps: Mapping[int, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Training:
-    """How a training step runs.
-
-    Attributes:
-        optimizer: Its name, such as "AdamW". None if it is not known.
-        accumulate: How many runs the gradients are averaged over, if they are.
-        recomputed: The name of an operator or a module, for each time that one is run again.
-        extra_work: The share that this adds to the arithmetic of a step.
-    """
-
-    optimizer: str | None
-    batch: int | None = None
-    accumulate: int | None = None
-    recomputed: tuple[str, ...] = ()
-    extra_work: float = 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Pool:
-    """One of several memories.
-
-    Attributes:
-        capacity: As it was given, with nothing taken off. None if it has no limit.
-        parts: What lies in it, named as in `Fit.parts`.
-    """
+class Pool(NamedTuple):
+    """One memory: its capacity as it was given, or None for no limit, and what lies in it."""
 
     capacity: int | None
     parts: Mapping[str, int]
@@ -134,7 +102,7 @@ class Pool:
     @property
     def room(self) -> int | None:
         """What the other parts leave of its capacity for the tensors."""
-        if self.capacity is None:
+        if self.capacity is None or "tensors" not in self.parts:
             return None
         return max(0, self.capacity - self.size + self.parts["tensors"])
 
@@ -144,39 +112,32 @@ class Fit:
     """How many bytes something needs, and whether it fits.
 
     Attributes:
-        fits: None with no capacity, or where something that it needs cannot be known.
         parts: The bytes that count against the capacity: "tensors", and any "state", "runtime"
             and "reserve". A host names its own, such as "weights" and "activations".
         plan: The best found, whether or not it fits.
+        obstacle: Why it cannot run in any capacity, as a sentence.
+        unknown: What else it needs that cannot be counted, as a sentence.
+        proven: Whether a miss is certain. If not, a better plan may exist with the same options.
         notes: What was assumed or not counted, as sentences.
         advice: What to try next, the smallest result first. None is sought unless this is a miss,
             or it was asked for.
-        proven: Whether `fits` is certain. If not, a better plan may exist with the same options.
-        obstacle: Why no capacity would give a yes, as a sentence.
-        warnings: Those of the notes that a user must not miss.
         name: That of the file, if there was one.
-        has_target: Whether the user named one. Without, `optimize` assumes reference64.
+        output: The file that was asked for. It is written only if the verdict is `ok`.
+        before: The verdict on the model as it was, if it has been changed.
     """
 
-    fits: bool | None
     parts: Mapping[str, int]
-    plan: AnyPlan
+    plan: Plan
+    limits: Limits = field(default_factory=Limits)
+    obstacle: str | None = None
+    unknown: str | None = None
+    proven: bool = True
     notes: tuple[str, ...] = ()
     advice: list[Advice] = field(default_factory=list)
-    proven: bool = True
-    obstacle: str | None = None
-    warnings: tuple[str, ...] = ()
     name: str = "The input"
-    limits: Limits = field(default_factory=Limits)
-    options: ModelOptions = field(default_factory=ModelOptions)
-    has_target: bool = False
-    is_largest_batch: bool = False
-    sought_advice: bool = False
-    firmware: Firmware | None = None
-    change: Change | None = None
-    training: Training | None = None
-    recording: Recording | None = None
-    seconds: float = 0
+    output: Path | None = None
+    before: "Fit | None" = None
+    details: Details = field(default_factory=Details)
 
     @property
     def size(self) -> int:
@@ -184,22 +145,30 @@ class Fit:
         return sum(self.parts.values())
 
     @property
-    def ok(self) -> bool:
-        """Whether nothing stands in the way: it fits, or there was no capacity to fit."""
-        return self.fits is not False and self.obstacle is None
+    def fits(self) -> bool | None:
+        """Yes or no. None with no capacity, or where something that it needs cannot be known."""
+        if self.obstacle or any(pool.overflow for pool in self.pools):
+            return False
+        return True if self.limits.is_set and not self.unknown else None
 
     @property
-    def room(self) -> int | None:
-        """What the other parts leave of the capacity for the tensors."""
-        if self.limits.capacity is None:
-            return None
-        tensors = self.parts.get("tensors", self.plan.size)
-        return max(0, self.limits.capacity - self.size + tensors)
+    def ok(self) -> bool:
+        """Whether nothing stands in the way: it fits, or there was no capacity to fit."""
+        return self.fits is not False and not self.unknown
 
     @property
     def pools(self) -> tuple[Pool, ...]:
-        """Each memory and what lies in it, if pools were given."""
-        return pools_of(self.plan, self.limits)
+        """Each memory and what lies in it. Without pools, there is one that holds all the parts."""
+        if not self.limits.pools:
+            return (Pool(self.limits.capacity, self.parts),)
+        # On some misses, the plan has everything in the first pool.
+        sizes = self.plan.sizes + (0,) * len(self.limits.pools)
+        contents = [{"tensors": size} for size in sizes]
+        beside = {name: n for name, n in self.parts.items() if name not in ("tensors", "reserve")}
+        contents[self.limits.home_of(sum(beside.values()))] |= beside
+        if self.limits.reserve:
+            contents[0]["reserve"] = self.limits.reserve
+        return tuple(map(Pool, self.limits.pools, contents))
 
     @property
     def margin(self) -> int | None:
@@ -208,13 +177,7 @@ class Fit:
             return None
         if self.limits.capacity is None:  # One pool's spare bytes are no use to another.
             return sum(pool.overflow for pool in self.pools) or None
-        spare = self.limits.capacity - self.size
-        return abs(spare) if self.fits == (spare >= 0) else None
-
-    @property
-    def arena_size(self) -> int | None:
-        """The one number for a firmware, with any reserve. None unless it holds on a device."""
-        return self.size if self.has_target and self.obstacle is None else None
+        return abs(self.limits.capacity - self.size)
 
     def __repr__(self) -> str:
         verdict = {True: ", which fits", False: ", which does not fit", None: ""}[self.fits]
@@ -225,17 +188,3 @@ def parts_of(tensors: int, *, state: int = 0, runtime: int = 0, reserve: int = 0
     """Name the bytes that count. Only the tensors are listed when they take none."""
     others = {"state": state, "runtime": runtime, "reserve": reserve}
     return {"tensors": tensors} | {name: size for name, size in others.items() if size}
-
-
-def pools_of(plan: AnyPlan, limits: Limits) -> tuple[Pool, ...]:
-    """Share a plan out between the pools that were given, or else between its own."""
-    capacities = limits.pools or (plan.capacities if plan.is_pooled else ())
-    home = limits.home_of(plan.state_size) if limits.pools else None
-    pools = []
-    for number, capacity in enumerate(capacities):
-        # On some misses, the plan has everything in the first pool.
-        tensors = plan.sizes[number] if number < len(plan.sizes) else 0
-        state = plan.state_size if number == home else 0
-        reserve = limits.reserve if number == 0 else 0
-        pools.append(Pool(capacity=capacity, parts=parts_of(tensors, state=state, reserve=reserve)))
-    return tuple(pools)

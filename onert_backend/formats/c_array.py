@@ -1,4 +1,4 @@
-"""Finding a TFLite model in C source, as `xxd -i`, TFLite Micro's tools or `c_header` write it.
+"""Finding a TFLite model in C source, as `xxd -i`, TFLite Micro's tools or `optimize` write it.
 
 The model is the list of numbers whose bytes 4 to 7 are TFLite's identifier, whatever its name and
 attributes. The numbers are bytes, or little-endian words.
@@ -10,10 +10,8 @@ import codecs
 import re
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import NamedTuple
 
-from onert_backend._files import StrPath
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.tflite.survey import survey
 
@@ -65,11 +63,6 @@ class CModel(NamedTuple):
 
     data: bytes
     notes: tuple[str, ...]
-
-
-def is_c_source(path: StrPath) -> bool:
-    """Return whether a file's name says that it is C or C++."""
-    return Path(path).suffix.lower() in C_SUFFIXES
 
 
 def model_in_c_array(source: bytes) -> CModel:

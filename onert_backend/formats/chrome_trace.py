@@ -59,7 +59,8 @@ def parse_chrome_trace(data: bytes, path: StrPath, device: str | None) -> Trace:
     if not isinstance(events, list):
         raise InvalidInputError(f'{path} has no "traceEvents". {_HOW_TO_RECORD}')
     try:
-        changes, calls = _changes_by_device(events), _outermost_calls(events)
+        changes = _changes_by_device(events)
+        calls = _outermost_calls(events)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InvalidInputError(f"{path} has a damaged event: {error!r}.") from None
     if not changes:
@@ -81,7 +82,8 @@ def _changes_by_device(events: list[Any]) -> dict[str, list[_Change]]:
     for event in events:
         if event.get("name") == "[memory]":
             facts = event["args"]
-            kind, number = int(facts["Device Type"]), int(facts["Device Id"])
+            kind = int(facts["Device Type"])
+            number = int(facts["Device Id"])
             device = _DEVICE_TYPES.get(kind, f"type{kind}") + (f":{number}" if kind else "")
             total = facts.get("Total Allocated")
             change = _Change(
@@ -100,7 +102,8 @@ def _outermost_calls(events: list[Any]) -> dict[object, list[_Call]]:
     operators = [event for event in events if event.get("cat") == "cpu_op"]
     calls = defaultdict[object, list[_Call]](list)
     for event in sorted(operators, key=lambda event: (float(event["ts"]), -float(event["dur"]))):
-        start, earlier = float(event["ts"]), calls[str(event.get("tid"))]
+        start = float(event["ts"])
+        earlier = calls[str(event.get("tid"))]
         if not earlier or earlier[-1].end <= start:
             name = event["name"].removeprefix("autograd::engine::evaluate_function: ")
             earlier.append(_Call(start, start + float(event["dur"]), name))
@@ -128,7 +131,8 @@ def _problem(changes: list[_Change], calls: dict[object, list[_Call]], held: int
     """Return a buffer for each allocation, and one for what was `held` and is never released."""
     upper: list[int] = []
     sizes: list[int] = []
-    lower, names = [], []
+    lower = []
+    names = []
     live: dict[int, int] = {}  # the buffer at each address
     for time, change in enumerate(changes, 1):
         # An address that is handed out again was released, even if the profiler missed that.

@@ -13,7 +13,7 @@ from onert_backend.errors import BackendUnavailableError, InvalidInputError
 from onert_backend.formats.c_array import C_SUFFIXES, model_in_c_array
 from onert_backend.formats.stored import StoredFile
 from onert_backend.formats.tflite import parse_flatbuffer
-from onert_backend.formats.tflite.true_shapes import with_true_shapes
+from onert_backend.formats.tflite.true_shapes import graph_with_true_shapes, with_true_shapes
 from onert_backend.ir.graph import Graph
 from onert_backend.program.constants import with_derived_constants
 
@@ -35,8 +35,8 @@ def _read_flatbuffer(name: str, path: Path, dims: dict[str, int], _batch: int | 
 
 def _read_c_array(path: Path, dims: dict[str, int], _batch: int | None) -> Graph:
     data, notes = model_in_c_array(read_bytes(path))
-    graph = replace(parse_flatbuffer(data, "tflite"), notes=notes)
-    return with_true_shapes(graph, data, dims)
+    graph = graph_with_true_shapes(data, dims)
+    return replace(graph, notes=(*notes, *graph.notes))
 
 
 def _read_onnx(path: Path, dims: dict[str, int], batch: int | None) -> Graph:
@@ -60,6 +60,7 @@ FORMATS = {
     "onnx": ModelFormat((".onnx",), None, _read_onnx),
     "C": ModelFormat(C_SUFFIXES, None, _read_c_array),
 }
+SUFFIXES_OF = {name: row.suffixes for name, row in FORMATS.items()}
 MODEL_SUFFIXES = {suffix: name for name, row in FORMATS.items() for suffix in row.suffixes}
 
 
@@ -95,6 +96,23 @@ def load_model(
         ) from error
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None
+
+
+def read_tflite(path: StrPath) -> tuple[bytes, tuple[str, ...]]:
+    """Return the bytes of a TFLite model, from its file or a C array, and any notes about that."""
+    data = read_bytes(path)
+    format_name = "C" if Path(path).suffix.lower() in C_SUFFIXES else "tflite"
+    try:
+        check_identifier(data[:8], format_name)
+        return model_in_c_array(data) if format_name == "C" else (data, ())
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{path}: {error}") from None
+
+
+def format_of(path: StrPath) -> str:
+    """Return the `Graph.format` that a file's name says. Any other name is taken for TFLite's."""
+    format_name = MODEL_SUFFIXES.get(Path(path).suffix.lower(), "tflite")
+    return "tflite" if format_name == "C" else format_name
 
 
 def identified_format(head: bytes) -> str | None:

@@ -12,9 +12,8 @@ from onert_backend.errors import InvalidInputError
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.optimizers import optimizer_from_json, optimizer_to_json
 from onert_backend.planning.plan import Bounds, Plan, bounded_plan
-from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import Problem
-from onert_backend.program.model_plan import AnyPlan, ModelPlan, PlacedTensor
+from onert_backend.program.model_plan import ModelPlan, PlacedTensor
 from onert_backend.program.program import Constant
 from onert_backend.program.steps import Step
 
@@ -37,10 +36,10 @@ _ADDED_FIELDS: dict[int, dict[str, object]] = {
 _UNUSED = {name: value for added in _ADDED_FIELDS.values() for name, value in added.items()}
 
 
-def write_plan_json(plan: AnyPlan, path: StrPath, *, extra: dict[str, Any] | None = None) -> None:
+def write_plan_json(plan: Plan, path: StrPath, *, extra: dict[str, Any] | None = None) -> None:
     """Write a plan with its problem, and any fields of a host's, whole or not at all."""
     problem = plan.problem
-    model = _model_fields(plan) if plan.steps else {}
+    model = _model_fields(plan) if isinstance(plan, ModelPlan) else {}
     in_use = set(model).union(*model.get("steps", ()))
     needed = (version for version, added in _ADDED_FIELDS.items() if added.keys() & in_use)
     document = {
@@ -67,15 +66,16 @@ def write_plan_json(plan: AnyPlan, path: StrPath, *, extra: dict[str, Any] | Non
     if model:
         document["model"] = model
     fields = (
-        f" {json.dumps(key)}: {json.dumps(value, default=vars)}" for key, value in document.items()
+        f" {json.dumps(key)}: {json.dumps(value, default=_in_use)}"
+        for key, value in document.items()
     )
     with replacing(path) as draft:
         draft.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")
 
 
-def _model_fields(plan: AnyPlan) -> dict[str, Any]:
+def _model_fields(plan: ModelPlan) -> dict[str, Any]:
     fields = _in_use(plan)
-    fields["steps"] = [_in_use(step) for step in plan.steps]
+    fields["steps"] = list(map(_in_use, plan.steps))
     del fields["plan"]
     if "optimizer" in fields:
         fields["optimizer"] = optimizer_to_json(fields["optimizer"])
@@ -93,7 +93,7 @@ def is_plan_json(data: bytes) -> bool:
     return data[:100].lstrip().startswith(b"{") and f'"{FORMAT}"'.encode() in data
 
 
-def parse_plan_json(data: bytes, path: StrPath) -> AnyPlan:
+def parse_plan_json(data: bytes, path: StrPath) -> Plan:
     """Parse and verify the bytes of a plan. `path` names it in messages."""
     document = _parse_document(data, path)
     try:
@@ -106,11 +106,17 @@ def parse_plan_json(data: bytes, path: StrPath) -> AnyPlan:
             alignment=stored["alignment"],
             fixed=dict(stored["fixed"]),
         )
-        plan = _plan_for(problem, document)
+        plan = Plan(
+            problem,
+            document["offsets"],
+            pools=document.get("pools"),
+            capacities=document["capacities"] if "pools" in document else [None],
+            planner=str(document["planner"]),
+        )
         if document["size"] != plan.size:
             raise ValueError(f"it states a size of {document['size']}, but needs {plan.size}")
         proof_holds = document["optimal"] is True and document["digest"] == _digest(plan)
-        if proof_holds and isinstance(plan, Plan) and not plan.optimal:
+        if proof_holds and not (plan.is_pooled or plan.optimal):
             bounds = Bounds(plan.lower_bound, plan.size)
             plan = bounded_plan(problem, plan.offsets, plan.planner, bounds)
         return _model_plan(plan, document["model"]) if "model" in document else plan
@@ -120,7 +126,7 @@ def parse_plan_json(data: bytes, path: StrPath) -> AnyPlan:
         raise InvalidInputError(f"{path} is a damaged plan: {error}") from None
 
 
-def _model_plan(plan: Plan | PooledPlan, stored: dict[str, Any]) -> ModelPlan:
+def _model_plan(plan: Plan, stored: dict[str, Any]) -> ModelPlan:
     def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
         return {
             key: tuple(value) if type(value) is list else value
@@ -138,15 +144,6 @@ def _model_plan(plan: Plan | PooledPlan, stored: dict[str, Any]) -> ModelPlan:
     if "optimizer" in stored:
         nested["optimizer"] = optimizer_from_json(stored["optimizer"])
     return ModelPlan(plan=plan, **with_tuples(stored) | nested)
-
-
-def _plan_for(problem: Problem, document: dict[str, Any]) -> Plan | PooledPlan:
-    offsets = document["offsets"]
-    planner = str(document["planner"])
-    if "pools" not in document:
-        return Plan(problem, offsets, planner=planner)
-    capacities = document["capacities"]
-    return PooledPlan(problem, document["pools"], offsets, capacities=capacities, planner=planner)
 
 
 def _parse_document(data: bytes, path: StrPath) -> dict[str, Any]:
@@ -171,7 +168,7 @@ def _parse_document(data: bytes, path: StrPath) -> dict[str, Any]:
     return document
 
 
-def _digest(plan: AnyPlan) -> str:
+def _digest(plan: Plan) -> str:
     """Tie a claim of optimality, which only a search could check, to its numbers."""
     problem = plan.problem
     pins = np.array(sorted(problem.fixed.items()), np.int64)

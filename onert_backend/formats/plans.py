@@ -8,22 +8,22 @@ from onert_backend.formats.plan_json import parse_plan_json, write_plan_json
 from onert_backend.formats.trace_csv import parse_plan_csv, write_plan_csv
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.problem import Problem, first_difference, revised
-from onert_backend.program.model_plan import AnyPlan
+from onert_backend.program.model_plan import ModelPlan
 
 
-def save_plan(plan: AnyPlan, path: StrPath) -> None:
+def save_plan(plan: Plan, path: StrPath) -> None:
     """Write a plan, whole or not at all: as CSV if the name ends in `.csv`, otherwise as JSON."""
     if Path(path).suffix.lower() != ".csv":
         write_plan_json(plan, path)
     elif plan.is_pooled:
         raise InvalidInputError(f"A CSV cannot hold pools, so save {path} as .json.")
-    elif not plan.is_plain:
+    elif isinstance(plan, ModelPlan) and not plan.is_plain:
         raise InvalidInputError(f"A CSV cannot hold aliases or an order, so save {path} as .json.")
     else:
-        write_plan_csv(plan.plans[0], path)
+        write_plan_csv(plan, path)
 
 
-def load_plan(path: StrPath, *, problem: Problem | None = None) -> AnyPlan:
+def load_plan(path: StrPath, *, problem: Problem | None = None) -> Plan:
     """Read and verify a plan in either format, without importing Numba.
 
     Raises:

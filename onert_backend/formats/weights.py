@@ -6,7 +6,7 @@ from pathlib import Path
 from onert_backend._files import StrPath, replacing
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.c_array import C_SUFFIXES, model_in_c_array
-from onert_backend.formats.models import FORMATS, MODEL_SUFFIXES
+from onert_backend.formats.models import MODEL_SUFFIXES, SUFFIXES_OF
 from onert_backend.formats.stored import check_apart
 from onert_backend.formats.tflite.weights import external_files, with_weights
 from onert_backend.ir.graph import Graph
@@ -20,10 +20,11 @@ def save_weights(graph: Graph, weights: Mapping[int, bytes], path: StrPath) -> N
     Raises:
         InvalidInputError: If the original has changed, or would be overwritten.
     """
-    source, target = graph.source, Path(path)
+    source = graph.source
+    target = Path(path)
     if source is None or graph.format is None:
         raise InvalidInputError("Only a graph from load_model has a file to copy.")
-    if target.suffix.lower() in set(MODEL_SUFFIXES) - set(FORMATS[graph.format].suffixes):
+    if target.suffix.lower() in set(MODEL_SUFFIXES) - set(SUFFIXES_OF[graph.format]):
         raise InvalidInputError(f"{path}: the copy of this model must end in .{graph.format}.")
     check_apart(target, [source.path])
     with source.open() as file:

@@ -142,7 +142,8 @@ class OperandInfo:
             return
         if not isinstance(self.quantization, Quantization) or "int" not in self.data_type:
             raise InvalidInputError("Quantizing takes a Quantization and an integer data type.")
-        count, axis = len(self.quantization.scales), self.quantization.axis
+        count = len(self.quantization.scales)
+        axis = self.quantization.axis
         if count > 1 and self.shape[axis : axis + 1] != (count,):
             raise InvalidInputError(f"{count} scales do not match axis {axis} of {self.shape}.")
 

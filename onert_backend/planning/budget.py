@@ -60,7 +60,8 @@ class Deadline:
         time_limit: float | None = None,
         progress: Callable[[Progress], bool | None] | None = None,
     ) -> None:
-        self._limit, self._progress = Budget(time_limit=time_limit).time_limit, progress
+        self._limit = Budget(time_limit=time_limit).time_limit
+        self._progress = progress
         self._started = time.perf_counter()
 
     @property

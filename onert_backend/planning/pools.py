@@ -16,8 +16,7 @@ from onert_backend._values import Int64Array, format_bytes
 from onert_backend.errors import CapacityError
 from onert_backend.planning.budget import Budget, Planner, Progress
 from onert_backend.planning.packers import rankings
-from onert_backend.planning.plan import Plan
-from onert_backend.planning.pooled import PooledPlan, check_capacities
+from onert_backend.planning.plan import Plan, check_capacities
 from onert_backend.planning.problem import MAX_BYTES, Problem, subproblem
 from onert_backend.planning.sections import FREE, timeline_of
 from onert_backend.planning.solve import no_plan_fits, solve
@@ -34,7 +33,7 @@ def solve_pools(
     budget: Budget,
     name: str,
     outside: Planner | None = None,
-) -> PooledPlan:
+) -> Plan:
     """Return a verified plan within the capacities, or raise CapacityError."""
     limits = check_capacities(capacities)
     pinned_end = max((pin + int(problem.size[i]) for i, pin in problem.fixed.items()), default=0)
@@ -80,19 +79,21 @@ class _Filler:
     """Plans pool after pool, under one time limit."""
 
     def __init__(self, budget: Budget, name: str, outside: Planner | None) -> None:
-        self._name, self._outside = name, outside
+        self._name = name
+        self._outside = outside
         self._watch = Watch(budget)
         self.proven = False  # that the last buffers planned cannot fit their pool
 
-    def fill(self, problem: Problem, limits: tuple[int | None, ...]) -> PooledPlan:
+    def fill(self, problem: Problem, limits: tuple[int | None, ...]) -> Plan:
         """Return a plan in which only the last pool may overflow. Its capacity is then None."""
         pools, offsets = np.zeros((2, len(problem)), np.int64)
         for pool, (taken, placed) in enumerate(self.rounds(problem, limits[:-1], limits[-1])):
-            pools[taken], offsets[taken] = pool, placed
+            pools[taken] = pool
+            offsets[taken] = placed
         last_size = (offsets + problem.size)[pools == len(limits) - 1].max(initial=0)
         if limits[-1] is not None and last_size > limits[-1]:
             limits = (*limits[:-1], None)
-        return PooledPlan(problem, pools, offsets, capacities=limits, planner=self._name)
+        return Plan(problem, offsets, pools=pools, capacities=limits, planner=self._name)
 
     def rounds(
         self, problem: Problem, limits: Iterable[int | None], last: int | None = None
@@ -107,7 +108,7 @@ class _Filler:
             left = left[offsets == FREE]
         yield left, self._plan(subproblem(problem, left), last).offsets
 
-    def search_all(self, problem: Problem, rooms: list[int]) -> PooledPlan:
+    def search_all(self, problem: Problem, rooms: list[int]) -> Plan:
         """Plan the pools together, or raise CapacityError."""
         if self._watch.is_stopped:
             raise CapacityError("There is no time left to search.", proven=False)
@@ -117,7 +118,7 @@ class _Filler:
             return self._assign(problem, rooms)
         return self._join(problem, rooms, period)
 
-    def _join(self, problem: Problem, rooms: list[int], period: int) -> PooledPlan:
+    def _join(self, problem: Problem, rooms: list[int], period: int) -> Plan:
         """Plan one arena, in which each pool starts at a multiple of `period`."""
         solid = np.flatnonzero(
             (problem.size > 0) | np.isin(np.arange(len(problem)), list(problem.fixed))
@@ -139,13 +140,14 @@ class _Filler:
         pools, offsets = np.zeros((2, len(problem)), np.int64)
         pools[solid] = np.searchsorted(bases, placed, side="right") - 1
         offsets[solid] = placed - np.array(bases)[pools[solid]]
-        return PooledPlan(problem, pools, offsets, capacities=rooms, planner=self._name)
+        return Plan(problem, offsets, pools=pools, capacities=rooms, planner=self._name)
 
-    def _assign(self, problem: Problem, rooms: list[int]) -> PooledPlan:
+    def _assign(self, problem: Problem, rooms: list[int]) -> Plan:
         """Try each pool for each buffer in turn, and go back whenever a pool overflows."""
         is_pinned = np.isin(np.arange(len(problem)), list(problem.fixed))
         order = [i for i in rankings.best_first(problem.size).tolist() if not is_pinned[i]]
-        pools, depth = np.where(is_pinned, 0, FREE), 0
+        pools = np.where(is_pinned, 0, FREE)
+        depth = 0
         for _ in range(_MAX_CHOICES if len(order) < _MAX_CHOICES else 0):
             if depth == len(order):
                 return self._assigned(problem, pools, rooms)
@@ -155,7 +157,8 @@ class _Filler:
             buffer = order[depth]
             pools[buffer] += 1  # from FREE, to the first
             if pools[buffer] == len(rooms):
-                pools[buffer], depth = FREE, depth - 1
+                pools[buffer] = FREE
+                depth = depth - 1
                 continue
             sharing = np.flatnonzero(pools == pools[buffer])
             try:
@@ -166,12 +169,12 @@ class _Filler:
                     break  # That took a whole budget, and so might each of the others.
         raise CapacityError("No choice of pools fits.", proven=depth < 0)
 
-    def _assigned(self, problem: Problem, pools: Int64Array, rooms: list[int]) -> PooledPlan:
+    def _assigned(self, problem: Problem, pools: Int64Array, rooms: list[int]) -> Plan:
         offsets = np.zeros_like(pools)
         for pool, room in enumerate(rooms):
             inside = np.flatnonzero(pools == pool)
             offsets[inside] = self._solve(subproblem(problem, inside), room).offsets
-        return PooledPlan(problem, pools, offsets, capacities=rooms, planner=self._name)
+        return Plan(problem, offsets, pools=pools, capacities=rooms, planner=self._name)
 
     def _solve(self, problem: Problem, capacity: int | None) -> Plan:
         budget = self._watch.deadline.budget(capacity)
@@ -182,7 +185,8 @@ class _Filler:
         try:
             plan = self._solve(problem, capacity)
         except CapacityError as error:
-            plan, self.proven = error.best, error.proven
+            plan = error.best
+            self.proven = error.proven
         self._name = plan.planner  # `greedy` stands in for a planner that was stopped.
         return plan
 
@@ -199,7 +203,8 @@ class _Filler:
         from onert_backend.planning.packers.first_fit import first_fit
 
         timeline = timeline_of(problem)
-        buffers, candidates = timeline.buffers, [under[timeline.positions]]
+        buffers = timeline.buffers
+        candidates = [under[timeline.positions]]
         by_size = rankings.best_first(buffers.size)
         starts = [(buffers._replace(pin=candidates[0]), by_size)]
         starts += [
@@ -208,7 +213,8 @@ class _Filler:
         for start, order in starts:
             if self._watch.is_stopped:
                 break
-            max_work, spend = _WORK_PER_BUFFER * len(order), self._watch.spend
+            max_work = _WORK_PER_BUFFER * len(order)
+            spend = self._watch.spend
             offsets = first_fit(start, order, max_work=max_work, ceiling=limit, spend=spend)
             if offsets is not None:
                 candidates.append(offsets)

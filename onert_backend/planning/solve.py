@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onert_backend._values import format_bytes
+from onert_backend._values import Integers, format_bytes
 from onert_backend.errors import CapacityError, InvalidInputError
 from onert_backend.planning.budget import Budget, Planner
 from onert_backend.planning.plan import Bounds, Plan, bounded_plan
@@ -33,15 +33,31 @@ def solve(
     if outside is None:
         from onert_backend.planning.planners import PLANNERS
 
-        watch.size, watch.floor = timeline.buffers.stacked_height(), timeline.floor()
+        watch.size = timeline.buffers.stacked_height()
+        watch.floor = timeline.floor()
         offsets, floor, stand_in = PLANNERS[name](timeline, budget.capacity, watch)
         bounds = Bounds(timeline.buffers.peak(), floor)
         plan = bounded_plan(problem, timeline.expand(offsets), stand_in or name, bounds)
     else:
-        plan, floor = Plan(problem, outside(problem, budget), planner=name), timeline.floor()
+        plan = Plan(problem, outside(problem, budget), planner=name)
+        floor = timeline.floor()
     if budget.capacity is not None and plan.size > budget.capacity:
         raise _does_not_fit(plan, budget.capacity, proven=floor > budget.capacity)
     return plan
+
+
+def first_fit_offsets(problem: Problem, rank: Integers) -> list[int]:
+    """Put each buffer in the lowest gap, the lowest rank first, as some runtimes' planners do.
+
+    Nothing is verified, so pinned buffers may overlap each other.
+    """
+    from onert_backend.planning.packers.first_fit import first_fit
+
+    timeline = timeline_of(problem)
+    order = np.argsort(np.asarray(rank)[timeline.positions], kind="stable")
+    offsets = first_fit(timeline.buffers, order) if len(order) else order
+    assert offsets is not None  # It was given no limit.
+    return timeline.expand(offsets).tolist()
 
 
 def _check_pins(problem: Problem) -> None:
@@ -50,7 +66,8 @@ def _check_pins(problem: Problem) -> None:
         return
     pinned = list(problem.fixed)
     pins, size = np.zeros((2, len(problem)), np.int64)
-    pins[pinned], size[pinned] = list(problem.fixed.values()), problem.size[pinned]
+    pins[pinned] = list(problem.fixed.values())
+    size[pinned] = problem.size[pinned]
     if pair := find_collision(problem.lower, problem.upper, pins, size):
         collision = describe_collision(problem, pins, *pair)
         raise InvalidInputError(f"{collision} Both are pinned: move one, or leave it free.")

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from onert_backend._values import format_bytes
-from onert_backend.ir.graph import Graph, Operation, Role
+from onert_backend.ir.graph import Graph, Operation, Role, Storage
 from onert_backend.program.rules import rule_for
 
-FOLDING_NOTE = "depend only on constants, and are taken to be computed beforehand."
+_FOLDING_NOTE = "depend only on constants, and are taken to be computed beforehand."
 
 
 def with_derived_constants(graph: Graph) -> Graph:
@@ -22,8 +22,18 @@ def with_derived_constants(graph: Graph) -> Graph:
                 operands[output] = replace(operands[output], role=Role.CONSTANT)
                 if operation.given_inputs:
                     folded.append(operands[output].size)
-    note = f"{len(folded):,} tensors, of {format_bytes(sum(folded))} in all, {FOLDING_NOTE}"
+    note = f"{len(folded):,} tensors, of {format_bytes(sum(folded))} in all, {_FOLDING_NOTE}"
     notes = (*graph.notes, note) if folded else graph.notes
+    return replace(graph, operands=tuple(operands), notes=notes)
+
+
+def without_derived_constants(graph: Graph) -> Graph:
+    """Return the graph as a runtime sees it that computes nothing beforehand."""
+    operands = list(graph.operands)
+    for index, operand in enumerate(operands):
+        if operand.role is Role.CONSTANT and operand.storage is Storage.NONE:
+            operands[index] = replace(operand, role=Role.ACTIVATION)
+    notes = tuple(note for note in graph.notes if not note.endswith(_FOLDING_NOTE))
     return replace(graph, operands=tuple(operands), notes=notes)
 
 

@@ -45,7 +45,8 @@ def inference(
     external_io: bool = False,
 ) -> Program:
     """Return the instructions from the arrival of the inputs to the taking of the outputs."""
-    main, notes = graph.subgraphs[0], list(graph.notes)
+    main = graph.subgraphs[0]
+    notes = list(graph.notes)
     scheduler = _Scheduler(
         graph, runtime, outside=main.inputs + main.outputs if external_io else ()
     )
@@ -99,7 +100,8 @@ class _Scheduler:
     """Lists instructions. A body's come between its call and an instruction that ends the call."""
 
     def __init__(self, graph: Graph, runtime: Runtime, outside: Iterable[int]) -> None:
-        self._graph, self._runtime = graph, runtime
+        self._graph = graph
+        self._runtime = runtime
         self._values: dict[int | None, Value] = {
             index: Value.of(operand, index)
             for index, operand in enumerate(graph.operands)
@@ -133,7 +135,8 @@ class _Scheduler:
     def add_operation(self, operation: Operation, position: int | None, depth: int) -> None:
         if is_folded(self._graph, operation):
             return
-        reads, writes = operation.inputs, operation.outputs
+        reads = operation.inputs
+        writes = operation.outputs
         if is_loop(operation) and self._runtime.loops_hold_bodies:
             bodies = [self._graph.subgraphs[body] for body in operation.bodies]
             writes += tuple(index for body in bodies for index in body.inputs + body.outputs)

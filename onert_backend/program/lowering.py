@@ -1,17 +1,14 @@
 """From a Program to a Problem of integers, and from offsets back to a model's plan."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from onert_backend._values import format_bytes
 from onert_backend.errors import InvalidInputError
-from onert_backend.ir.kinds import TensorKind
-from onert_backend.planning.packers.sliding import Lead, Part, slide
 from onert_backend.planning.plan import Plan
-from onert_backend.planning.pooled import PooledPlan
 from onert_backend.planning.problem import MAX_BYTES, Problem
 from onert_backend.planning.sections import timeline_of
-from onert_backend.program.footprint import Footprint, footprints_of, padded, pieces_of
+from onert_backend.program.footprint import Footprint, Piece, footprints_of, padded, pieces_of
 from onert_backend.program.model_plan import ModelPlan, Place, view_of
 from onert_backend.program.passes.alias import alias
 from onert_backend.program.program import Program, Use, Value
@@ -26,7 +23,7 @@ class Lowering:
     """
 
     def __init__(self, program: Program, alignment: int) -> None:
-        self.program, self._alignment = program, alignment
+        self.program = program
         self.footprints = list(dict.fromkeys(footprints_of(program).values()))
         if sum(footprint.owner.size for footprint in self.footprints) > MAX_BYTES:
             cause = (
@@ -48,7 +45,7 @@ class Lowering:
         """The most bytes live at one time."""
         return timeline_of(self.problem).buffers.peak()
 
-    def placed(self, plan: Plan | PooledPlan) -> ModelPlan:
+    def placed(self, plan: Plan) -> ModelPlan:
         """Return the model's plan, given one for the problem."""
         places = {
             value: Place(buffer, offset + start)
@@ -56,61 +53,6 @@ class Lowering:
             for value, start in self.footprints[buffer].members.items()
         }
         return view_of(self.program, plan, places)
-
-    @property
-    def has_parts(self) -> bool:
-        """Whether some footprint is used a part at a time, as the source of a slice is."""
-        return not all(footprint.is_whole for footprint in self.footprints)
-
-    def slid(self, offsets: list[int], is_over: Callable[[int], bool]) -> list[int]:
-        """Lower offsets by letting whole buffers overlap, which a Problem cannot say."""
-        leads = [lead for lead in self._leads() if self.footprints[lead.input].is_whole]
-        if not leads:
-            return offsets
-        columns = self.problem.lower, self.problem.upper, self.problem.size
-        buffers = [
-            Part(lower, upper, 0, size)
-            for lower, upper, size in zip(*(column.tolist() for column in columns), strict=True)
-        ]
-        return slide(buffers, leads, offsets, self._alignment, is_over)
-
-    def interlocked(self, offsets: list[int], is_over: Callable[[int], bool]) -> list[int]:
-        """Lower offsets by reusing the parts of a buffer that die early, and by overlaps."""
-        from onert_backend.planning.packers.interlocking import Shape, interlock
-
-        shapes = [
-            Shape(
-                parts=[
-                    Part(piece.first, piece.last + 1, piece.start, piece.end)
-                    for piece in pieces_of(footprint.uses, self._alignment)
-                ],
-                outline=[] if footprint.is_whole else self._outline(footprint),
-                is_scratch=footprint.owner.kind is TensorKind.LAYER_SCOPE,
-            )
-            for footprint in self.footprints
-        ]
-        return interlock(shapes, self._leads(), offsets, self._alignment, is_over)
-
-    def _outline(self, footprint: Footprint) -> list[Part]:
-        """Return each member as a runtime sees it: whole, from its first use to its last."""
-        outline = []
-        for value, start in footprint.members.items():
-            uses, end = self.program.uses[value], padded(start + value.size, self._alignment)
-            outline.append(Part(uses[0].time, uses[-1].time + 1, start, end))
-        return outline
-
-    def _leads(self) -> list[Lead]:
-        """Return the overlaps as distances between buffers. An input may lie inside its own."""
-        places = {
-            value: Place(buffer, start)
-            for buffer, footprint in enumerate(self.footprints)
-            for value, start in footprint.members.items()
-        }
-        leads = []
-        for output, source, lead in self.program.overlaps:
-            (buffer, _), (source_buffer, start) = places[output], places[source]
-            leads.append(Lead(buffer, source_buffer, padded(lead, self._alignment) - start))
-        return leads
 
     def addresses(self, offsets: Iterable[int]) -> dict[Value, int]:
         """Return where each value lies, given where each buffer does."""
@@ -133,21 +75,27 @@ def plan_at(
     footprints = footprints_of(program)
     _hand_over(program, footprints, addresses, alignment)
 
-    lower, upper, sizes, names = [], [], [], []
+    buffers: list[Piece] = []
+    names = []
     offsets: list[int] = []
     places: dict[Value, Place] = {}
     for footprint in dict.fromkeys(footprints.values()):
-        owner, pieces = footprint.owner, pieces_of(footprint.uses, alignment)
+        owner = footprint.owner
+        pieces = pieces_of(footprint.uses, alignment)
         for value, start in footprint.members.items():
             before = sum(piece.start <= start for piece in pieces) - 1
             places[value] = Place(len(offsets) + before, addresses[value])
+        buffers += pieces
         for piece in pieces:
-            lower.append(piece.first)
-            upper.append(piece.last + 1)
-            sizes.append(piece.end - piece.start)
             offsets.append(addresses[owner] + piece.start)
             names.append(f"{owner.name} [from byte {piece.start:,}]" if piece.start else owner.name)
-    problem = Problem(lower, upper, sizes, ids=_distinct_ids(names), alignment=alignment)
+    problem = Problem(
+        [piece.first for piece in buffers],
+        [piece.last + 1 for piece in buffers],
+        [piece.end - piece.start for piece in buffers],
+        ids=_distinct_ids(names),
+        alignment=alignment,
+    )
     return view_of(program, Plan(problem, offsets, planner=planner), places)
 
 
@@ -159,7 +107,8 @@ def _hand_over(
 ) -> None:
     """Where a result overlaps its input, give the shared bytes to the result for that one time."""
     for time, instruction in enumerate(program.instructions):
-        source, result = instruction.source, instruction.result
+        source = instruction.source
+        result = instruction.result
         if source is None or result is None or footprints[source] is footprints[result]:
             continue
         footprint = footprints[source]

@@ -4,48 +4,38 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from onert_backend._values import Int64Array, whole_number
+from onert_backend._values import whole_number
 from onert_backend.errors import PlanError
 from onert_backend.ir.kinds import TensorKind
-from onert_backend.ir.operand import Shape
 from onert_backend.ir.optimizers import Optimizer
 from onert_backend.planning.plan import Plan
-from onert_backend.planning.pooled import PooledPlan
-from onert_backend.planning.problem import Problem
 from onert_backend.program.program import Constant, Program, Use, Value
 from onert_backend.program.steps import Step, instruction_of, step_of
 from onert_backend.program.verifier import verify_program
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlacedTensor:
-    """One tensor in the arena.
+class PlacedTensor(Value):
+    """One tensor in the arena: a value, and where it lies.
 
     Attributes:
-        operand: Its position in the Graph, or that of the operand that it is a derivative for.
-        part: An optimizer variable's name, "expected" for a label, "operation.input" for
-            a disposable tensor, "remade 1" and so on for a recomputed one, a number for scratch,
-            and otherwise empty.
         buffer: The position in the plan's problem of the buffer that it starts in. Views and
             in-place outputs share one.
+        offset: Where it starts in that buffer's pool.
     """
 
-    name: str
-    kind: TensorKind
-    operand: int
-    part: str
-    shape: Shape
-    data_type: str
-    size: int
     buffer: int
     offset: int
 
+    def __hash__(self) -> int:
+        return hash((self.operand, self.buffer))
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class ModelPlan:
-    """A verified plan for a model. It has the attributes of its `plan` too.
+class ModelPlan(Plan):
+    """A `plan`, with the tensors and the steps of the model that it is for.
 
     Attributes:
         order: The positions of the main subgraph's operations, in the order that they must run.
@@ -64,7 +54,7 @@ class ModelPlan:
         PlanError: If a step would not find the values meant for it.
     """
 
-    plan: Plan | PooledPlan
+    plan: Plan
     order: tuple[int, ...]
     tensors: tuple[PlacedTensor, ...]
     steps: tuple[Step, ...]
@@ -78,6 +68,9 @@ class ModelPlan:
     constants: tuple[Constant, ...] = ()
 
     def __post_init__(self) -> None:
+        vars(self).update(vars(self.plan))  # That is verified already.
+        for tensor in self.tensors:
+            whole_number(tensor.size, "A tensor's size")
         whole_number(self.state_size, "state_size")
         whole_number(self.constant_size, "constant_size")
         if self.accumulate is not None:
@@ -88,32 +81,15 @@ class ModelPlan:
         # End to end, the pools make one space of addresses.
         bases = [0, *itertools.accumulate(self.sizes)]
         pools = self.pools.tolist()
-        addresses = {
-            value: bases[pools[tensor.buffer]] + tensor.offset
-            for value, tensor in zip(self.values, self.tensors, strict=True)
+        addresses: dict[Value, int] = {
+            tensor: bases[pools[tensor.buffer]] + tensor.offset for tensor in self.tensors
         }
         verify_program(self.program, addresses)
 
     @cached_property
-    def values(self) -> tuple[Value, ...]:
-        """Each of `tensors`, as `program` names it."""
-        return tuple(
-            Value(
-                name=tensor.name,
-                kind=tensor.kind,
-                operand=tensor.operand,
-                part=tensor.part,
-                shape=tensor.shape,
-                data_type=tensor.data_type,
-                size=whole_number(tensor.size, "A tensor's size"),
-            )
-            for tensor in self.tensors
-        )
-
-    @cached_property
     def program(self) -> Program:
         """The steps with named fields. What each may do comes from the table of rules."""
-        instructions = tuple(instruction_of(step, self.values) for step in self.steps)
+        instructions = tuple(instruction_of(step, self.tensors) for step in self.steps)
         return Program(instructions=instructions, order=self.order)
 
     @property
@@ -121,50 +97,6 @@ class ModelPlan:
         """The tensors that it updates, without their optimizer variables."""
         trainable = (tensor for tensor in self.tensors if tensor.kind is TensorKind.TRAINABLE)
         return tuple(tensor for tensor in trainable if not tensor.part)
-
-    @property
-    def problem(self) -> Problem:
-        return self.plan.problem
-
-    @property
-    def offsets(self) -> Int64Array:
-        return self.plan.offsets
-
-    @property
-    def size(self) -> int:
-        return self.plan.size
-
-    @property
-    def lower_bound(self) -> int:
-        return self.plan.lower_bound
-
-    @property
-    def optimal(self) -> bool:
-        return self.plan.optimal
-
-    @property
-    def planner(self) -> str:
-        return self.plan.planner
-
-    @property
-    def pools(self) -> Int64Array:
-        return self.plan.pools
-
-    @property
-    def capacities(self) -> tuple[int | None, ...]:
-        return self.plan.capacities
-
-    @property
-    def plans(self) -> tuple[Plan, ...]:
-        return self.plan.plans
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return self.plan.sizes
-
-    @property
-    def is_pooled(self) -> bool:
-        return self.plan.is_pooled
 
     @property
     def is_plain(self) -> bool:
@@ -194,14 +126,14 @@ class ModelPlan:
         problem = self.problem
         columns = self.offsets, self.offsets + problem.size, problem.lower, problem.upper
         starts, ends, lower, upper = (column.tolist() for column in columns)
-        for value, tensor in zip(self.values, self.tensors, strict=True):
+        for tensor in self.tensors:
             own = tensor.buffer
             if not 0 <= own < len(problem):
                 raise PlanError(f'Tensor "{tensor.name}" has no buffer.')
             is_aligned = tensor.offset % problem.alignment[own] == 0
             if not (is_aligned and starts[own] <= tensor.offset <= ends[own]):
                 raise PlanError(f'Tensor "{tensor.name}" does not lie in its buffer.')
-            for use in self.program.uses.get(value, ()):
+            for use in self.program.uses.get(tensor, ()):
                 is_live = lower[own] <= use.time < upper[own]
                 is_inside = tensor.offset + use.end <= ends[own]
                 if not (is_live and is_inside) and not self._is_set_aside(tensor, use):
@@ -219,10 +151,6 @@ class ModelPlan:
         return int((ends - starts).sum()) == use.end - use.start
 
 
-# All three have the same attributes. Without a model, `tensors`, `steps` and `notes` are empty.
-AnyPlan: TypeAlias = Plan | PooledPlan | ModelPlan
-
-
 class Place(NamedTuple):
     """Where a value starts: in which buffer, and at which offset of that buffer's pool."""
 
@@ -230,7 +158,7 @@ class Place(NamedTuple):
     offset: int
 
 
-def view_of(program: Program, plan: Plan | PooledPlan, places: Mapping[Value, Place]) -> ModelPlan:
+def view_of(program: Program, plan: Plan, places: Mapping[Value, Place]) -> ModelPlan:
     """Return the verified plan of a program whose values lie at `places`."""
     numbers = {value: number for number, value in enumerate(places)}
     tensors = tuple(

@@ -38,6 +38,7 @@ class ModelOptions:
     recompute: bool = False
     accumulate: int | None = None
     alignment: int = MODEL_ALIGNMENT
+    runtime: Runtime = ANY_RUNTIME
 
     def __post_init__(self) -> None:
         for name in ("batch", "train_last", "accumulate", "alignment"):
@@ -52,11 +53,15 @@ class ModelOptions:
                 raise InvalidInputError(f"{name} is for training, so it needs an optimizer.")
 
 
+def schedule(graph: Graph, runtime: Runtime, *, keep_inputs: bool) -> Program:
+    """Return an inference as a runtime runs it: in the file's order, with its kernels' scratch."""
+    return scratch(inference(graph, runtime, keep_inputs=keep_inputs))
+
+
 def lower(
     graph: Graph,
     options: ModelOptions,
     deadline: Deadline,
-    runtime: Runtime = ANY_RUNTIME,
     *,
     room: int | None = None,
 ) -> Lowering:
@@ -70,7 +75,7 @@ def lower(
         constants = choose_weights(graph, train_last=options.train_last)
         graph = unfolded(graph, (each.operand for each in constants if each.trains))
     forward = inference(
-        graph, runtime, keep_inputs=options.keep_inputs, external_io=options.external_io
+        graph, options.runtime, keep_inputs=options.keep_inputs, external_io=options.external_io
     )
     forward = replace(forward, batch=options.batch, constants=constants)
     orders = [forward]
@@ -82,7 +87,7 @@ def lower(
         orders += [] if moved is forward else [moved]
     # The search sees only the forward pass, so its order must prove itself on the whole program.
     programs = [_finished(each, graph, options, deadline, room) for each in orders]
-    if not runtime.is_known:
+    if not options.runtime.is_known:
         programs = [replace(each, notes=(*each.notes, _uncounted(graph))) for each in programs]
     lowerings = [Lowering(program, options.alignment) for program in programs]
     enough = room if options.recompute and room else 0

@@ -24,7 +24,9 @@ class Value:
 
     Attributes:
         operand: The position in the Graph of the operand that it holds, or that it serves.
-        part: Tells apart the values of one kind and operand, such as Adam's "m" and "v".
+        part: Tells apart the values of one kind and operand. It is an optimizer variable's name,
+            "expected" for a label, "operation.input" for a disposable tensor, "remade 1" and so on
+            for a recomputed one, a number for scratch, and otherwise empty.
     """
 
     name: str

@@ -78,11 +78,15 @@ def instruction_of(step: Step, values: Sequence[Value]) -> Instruction:
             raise InvalidInputError(f"the step {step} names a tensor that the plan lacks")
         return tuple(None if k is None else values[k] for k in positions)
 
-    phase, reads, writes = Phase(step.phase), named(step.reads), named(step.writes)
+    phase = Phase(step.phase)
+    reads = named(step.reads)
+    writes = named(step.writes)
     # The loss and a backward step write a derivative for each input, which tells their count.
     count = len(writes) if phase in (Phase.LOSS, Phase.BACKWARD) else len(reads)
-    inputs, rest = reads[:count], reads[count:]
-    is_backward, is_change = phase is Phase.BACKWARD, phase in (Phase.ACCUMULATE, Phase.UPDATE)
+    inputs = reads[:count]
+    rest = reads[count:]
+    is_backward = phase is Phase.BACKWARD
+    is_change = phase in (Phase.ACCUMULATE, Phase.UPDATE)
     return Instruction(
         phase=phase,
         label=step.label,

@@ -4,22 +4,22 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from onert_backend.fitting.verdict import Fit
-from onert_backend.report.layout import Layout
-from onert_backend.report.terms import GAPS, IN_USE, TFLM_MEANINGS, Term, terms_for
+from onert_backend.report.memory_map import MemoryMap
+from onert_backend.report.terms import GAPS, IN_USE, Term, terms_for
 
 
-class Part(NamedTuple):
+class Segment(NamedTuple):
     """Some of a bar's bytes. Its `inner` parts, if it has any, add up to it."""
 
     term: Term
     size: int
-    inner: tuple["Part", ...] = ()
+    inner: tuple["Segment", ...] = ()
 
 
 class Bar(NamedTuple):
-    """Parts end to end, and the capacity that they are held against."""
+    """Segments end to end, and the capacity that they are held against."""
 
-    parts: list[Part]
+    parts: list[Segment]
     capacity: int | None = None
 
     @property
@@ -35,25 +35,24 @@ class Bar(NamedTuple):
 def bar_of(parts: Mapping[str, int], capacity: int | None, meanings: Mapping[str, str]) -> Bar:
     """Name and colour some parts."""
     terms = terms_for(parts, meanings)
-    return Bar([Part(terms[name], size) for name, size in parts.items()], capacity)
+    return Bar([Segment(terms[name], size) for name, size in parts.items()], capacity)
 
 
-def total_bar(fit: Fit, layout: Layout | None) -> Bar:
+def total_bar(fit: Fit, layout: MemoryMap | None) -> Bar:
     """Return a verdict's parts, with the tensors split up where that explains their size."""
-    meanings = fit.recording.meanings if fit.recording else TFLM_MEANINGS if fit.firmware else {}
-    bar = bar_of(fit.parts, fit.limits.capacity, meanings)
+    bar = bar_of(fit.parts, fit.limits.capacity, fit.details.meanings)
     if layout and fit.parts.get("tensors") == fit.plan.size:
         place = list(fit.parts).index("tensors")
-        bar.parts[place] = _at_the_peak(bar.parts[place], layout, by_kind=bool(fit.training))
+        bar.parts[place] = _at_the_peak(bar.parts[place], layout, by_kind=fit.details.is_training)
     return bar
 
 
-def _at_the_peak(tensors: Part, layout: Layout, *, by_kind: bool) -> Part:
-    gaps = Part(GAPS, tensors.size - layout.peak.size)
+def _at_the_peak(tensors: Segment, layout: MemoryMap, *, by_kind: bool) -> Segment:
+    gaps = Segment(GAPS, tensors.size - layout.peak.size)
     if by_kind:
         term = tensors.term._replace(meaning="at the peak, these are:")
-        inner = [*(Part(total.term, total.size_at_peak) for total in layout.totals), gaps]
-        return Part(term, tensors.size, tuple(part for part in inner if part.size))
+        inner = [*(Segment(total.term, total.size_at_peak) for total in layout.totals), gaps]
+        return Segment(term, tensors.size, tuple(part for part in inner if part.size))
     if gaps.size:
-        return tensors._replace(inner=(Part(IN_USE, layout.peak.size), gaps))
+        return tensors._replace(inner=(Segment(IN_USE, layout.peak.size), gaps))
     return tensors

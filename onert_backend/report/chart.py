@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from onert_backend._values import Int64Array
+from onert_backend.program.model_plan import ModelPlan
 from onert_backend.report.inventory import Inventory
 from onert_backend.report.peak import Peak
 from onert_backend.report.terms import Kinds
@@ -23,7 +24,8 @@ def chart_of(
     Bytes and times are decimal strings, because JavaScript rounds numbers past 2**53. `start`,
     `end` and `peak` are positions in `times`. `rooms` is what each pool has left for tensors.
     """
-    plan, times = inventory.plan, _time_axis(inventory)
+    plan = inventory.plan
+    times = _time_axis(inventory)
 
     def slots(moments: Int64Array | list[int]) -> list[int]:
         return np.searchsorted(times, moments).tolist()
@@ -41,7 +43,9 @@ def chart_of(
     }
     # Where tensors share bytes, only the buffers add up to what is live.
     problem = plan.problem
-    buffers = plan.steps and lives(kinds.of_buffers, problem.size, problem.lower, problem.upper)
+    buffers = None
+    if isinstance(plan, ModelPlan):
+        buffers = lives(kinds.of_buffers, problem.size, problem.lower, problem.upper)
     return {
         "isLabelled": bool(inventory.labels),
         "times": _exact(times),
@@ -52,18 +56,17 @@ def chart_of(
         "rooms": rooms,
         "kinds": [term._asdict() for term in kinds.terms],
         "tensors": tensors | _texts(inventory),
-        "buffers": buffers or None,
+        "buffers": buffers,
     }
 
 
 def _texts(inventory: Inventory) -> dict[str, Sequence[str]]:
     """Return the columns of text. One that says nothing new is empty."""
-    names, short_names, labels = inventory.names, inventory.short_names, inventory.labels
     return {
-        "name": names,
-        "shortName": () if short_names is names else short_names,
-        "shape": [inventory.shape(position) for position in range(len(labels))],
-        "operator": [label.operator for label in labels],
+        "name": inventory.names,
+        "shortName": () if inventory.short_names is inventory.names else inventory.short_names,
+        "shape": list(map(inventory.shape, range(len(inventory.labels)))),
+        "operator": [label.operator for label in inventory.labels],
     }
 
 
@@ -73,7 +76,8 @@ def _exact(numbers: Int64Array) -> str:
 
 def _time_axis(inventory: Inventory) -> Int64Array:
     """Return the times to space evenly: all of them or, if sparse, those at which things happen."""
-    problem, steps = inventory.plan.problem, np.array(list(inventory.steps), np.int64)
+    problem = inventory.plan.problem
+    steps = np.array(list(inventory.steps), np.int64)
     lives = problem.lower, problem.upper, inventory.lower, inventory.upper
     events = np.concatenate([*lives, steps, steps[-1:] + 1])
     first, last = int(events.min()), int(events.max())

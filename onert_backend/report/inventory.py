@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from onert_backend._names import short_names
 from onert_backend._values import Int64Array
-from onert_backend.fitting.recording import Label, Recording
+from onert_backend.fitting.verdict import Fit, Label
 from onert_backend.ir.kinds import TensorKind
+from onert_backend.planning.plan import Plan
 from onert_backend.program.footprint import Piece, pieces_of
-from onert_backend.program.model_plan import AnyPlan, ModelPlan, PlacedTensor
-from onert_backend.report.names import short_names
+from onert_backend.program.model_plan import ModelPlan, PlacedTensor
 
 _KINDS = {
     TensorKind.TRAINABLE: "weights",
@@ -37,7 +38,7 @@ class Inventory:
             are read a slice at a time.
     """
 
-    plan: AnyPlan
+    plan: Plan
     names: Sequence[str]
     labels: Sequence[Label]
     buffer: Int64Array
@@ -61,21 +62,22 @@ class Inventory:
         return f"{label.data_type} {extents}".strip()
 
 
-def inventory_of(plan: AnyPlan, recording: Recording | None = None) -> Inventory:
+def inventory_of(fit: Fit) -> Inventory:
     """List a model's tensors, or a trace's buffers with whatever their host knows of them."""
+    plan = fit.plan
     if isinstance(plan, ModelPlan):
         return _of_a_model(plan)
     problem = plan.problem
     return Inventory(
         plan=plan,
-        names=[label.name for label in recording.labels] if recording else problem.ids,
-        labels=recording.labels if recording else (),
+        names=[label.name for label in fit.details.labels] or problem.ids,
+        labels=fit.details.labels,
         buffer=np.arange(len(problem)),
         size=problem.size,
         offset=plan.offsets,
         lower=problem.lower,
         upper=problem.upper,
-        steps=dict(sorted(recording.steps.items())) if recording else {},
+        steps=dict(sorted(fit.details.steps.items())),
     )
 
 
@@ -85,12 +87,14 @@ def _of_a_model(plan: ModelPlan) -> Inventory:
         for time, step in enumerate(plan.steps)
     }
     labels: list[Label] = []
-    rows, pieces = [], {}
-    for tensor, value in zip(plan.tensors, plan.values, strict=True):
-        if uses := plan.program.uses.get(value):
+    rows = []
+    pieces = {}
+    for tensor in plan.tensors:
+        if uses := plan.program.uses.get(tensor):
             born, last = uses[0].time, uses[-1].time
             is_given = plan.steps[born].phase == "start"
-            kind, writer = _kind(tensor, is_given), "" if is_given else steps[born]
+            kind = _kind(tensor, is_given)
+            writer = "" if is_given else steps[born]
             if len(own_pieces := pieces_of(uses, 1)) > 1:
                 pieces[len(labels)] = own_pieces
             labels.append(Label(tensor.name, kind, tensor.shape, tensor.data_type, writer))

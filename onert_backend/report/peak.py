@@ -19,6 +19,11 @@ class Peak(NamedTuple):
     tensors: Int64Array  # and in the inventory, the largest first
     is_shared: bool  # whether the tensors' sizes add up to more than `size`
 
+    @property
+    def moment(self) -> str:
+        """When it is, in words."""
+        return f"step {self.time} ({self.step})" if self.step else f"time {self.time}"
+
 
 def find_peak(inventory: Inventory) -> Peak | None:
     """Return the peak, or None if no buffer takes any room."""
@@ -28,7 +33,8 @@ def find_peak(inventory: Inventory) -> Peak | None:
         return None
     section = timeline.load(timeline.size).argmax()
     buffers = positions[(timeline.start <= section) & (section < timeline.end)]
-    time, size = int(problem.lower[buffers].max()), int(problem.size[buffers].sum())
+    time = int(problem.lower[buffers].max())
+    size = int(problem.size[buffers].sum())
 
     is_live = (inventory.lower <= time) & (time < inventory.upper) & (inventory.size > 0)
     tensors = np.flatnonzero(is_live)

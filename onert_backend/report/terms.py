@@ -48,10 +48,6 @@ _TERMS = {
 }
 IN_USE = Term("In use", "sky", "what they hold at the peak")
 GAPS = Term("Gaps", "mist", "bytes between them that are idle even at the peak")
-TFLM_MEANINGS = {
-    "tensors": "the arena's head, where tensors and the kernels' scratch take turns",
-    "runtime": "TFLite Micro's own records in the arena's tail, and room to set up",
-}
 
 _COLOURS = ("orange", "pink", "violet", "yellow", "grey", "green", "red", "blue", "brown", "sky")
 

@@ -44,6 +44,7 @@ def test_models_bind_and_train_in_the_cuda_simulator(shared, path):
         assert float(loss) == pytest.approx(train(model, [0, 0])[1], rel=1e-5)
 
 
+@pytest.mark.tflm
 def test_plan_of_every_shared_model_for_a_target_binds(shared):
     for path in sorted((shared / "models").glob("*.tflite")):
         graph = ob.load_model(path)

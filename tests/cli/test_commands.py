@@ -1,4 +1,5 @@
 import json
+from importlib import metadata
 
 import pytest
 
@@ -111,3 +112,13 @@ def test_pools_are_planned_written_and_checked(cli, write, tmp_path):
     status, out, _ = cli("check", tmp_path / "p.json", "--backend", "cpu-numba")
     assert (status, "Pool 1" in out) == (0, True)
     assert cli("plan", write(TRACE), "--pool", "1KiB", "--pool", "511").status == 1
+
+
+def test_version_is_the_installed_one(cli):
+    assert cli("--version")[:2] == (0, f"onert-backend {metadata.version('onert-backend')}\n")
+
+
+@pytest.mark.parametrize("command", [(), ("plan",), ("check",)])
+def test_help_shows_no_type_for_a_flag(cli, command):
+    status, out, _ = cli(*command, "--help")
+    assert (status, "--help" in out, "bool" in out.lower()) == (0, True, False)

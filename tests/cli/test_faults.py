@@ -41,6 +41,7 @@ def command(*arguments, stdout=subprocess.PIPE, **environment):
         ("optimize m.tflite --target cortex-m4 -o", "h"),
     ],
 )
+@pytest.mark.tflm
 def test_output_that_cannot_be_written_is_named(cli, folder, arguments, suffix):
     Path(f"loop.{suffix}").symlink_to(f"loop.{suffix}")
     Path(f"full.{suffix}").symlink_to("/dev/full")
@@ -97,14 +98,15 @@ def test_letter_that_the_terminal_lacks_is_escaped(folder):
         ("plan x.pt", b"PK\3\4\0\0", ".tflite, .circle or .onnx"),
         ("plan x.md", "# Notes\n", ".tflite, .circle or .onnx"),
         ("plan x.json", '{"format": "onert-backend-plan"}', "onert-backend check"),
-        ("optimize x.circle -o s.tflite", b"\0\0\0\0CIR0", "runs no circle"),
-        ("optimize x.onnx -o s.tflite", b"\x08\x07", "or ONNX model"),
+        ("optimize x.circle -o s.tflite", b"\0\0\0\0CIR0", "checks circle models"),
+        ("optimize x.onnx -o s.tflite", b"\x08\x07", "checks onnx models"),
         ("check x.json", '{"format": "onert-backend-plan", "version": "1"}', 'is text: "1"'),
         ("plan x.csv", f"id,lower,end,size\na,0,{2**63 - 1},8\n", "row 2: the end is too large"),
         (f"plan x.tflite --batch {10**18}", dense_model(), "is too large"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "bytes",
 )
+@pytest.mark.tflm
 def test_wrong_input_is_told_its_cause(cli, folder, write, arguments, content, cause):
     write(content, arguments.split()[1])
     status, _, err = cli(*arguments.split())
@@ -118,8 +120,3 @@ def test_csv_holds_a_models_plan_whenever_no_lever_changed_it(cli, folder, write
     assert cli("plan", "s.tflite", "--in-place", "--reorder", "-o", "p.csv").status == 0
     assert ob.load_plan("p.csv").size == 64
     assert "cannot hold aliases" in cli("plan", "m.tflite", "--in-place", "-o", "p.csv").err
-
-
-def test_report_leaves_out_the_comparison_once_time_is_up(cli, folder):
-    assert cli("plan", "trace.csv", "--time-limit", 0, "--html", "r.html").status == 0
-    assert "wic, first_fit, bump." in (folder / "r.html").read_text()

@@ -44,6 +44,7 @@ def environment_for(folder):
 
 
 @pytest.mark.parametrize("page", EXAMPLES, ids=name_of)
+@pytest.mark.tflm
 def test_commands_and_code_work_as_shown_in_a_fresh_clone(page, tmp_path, request):
     if page.stem == "cuda-numba":
         try:

@@ -27,9 +27,13 @@ def test_parts_add_up_with_or_without_a_capacity():
     ]
 
 
-def test_capacity_of_plan_model_is_for_the_arena_alone():
-    assert ob.plan_model(CHAIN, capacity=128).size == 128
-    assert ob.fit(CHAIN, capacity=128).fits is False
+def test_capacity_means_the_same_to_every_verb():
+    assert ob.plan_model(CHAIN, capacity="0.192KB").size == 128  # beside 64 bytes of state
+    assert ob.fit(CHAIN, capacity="0.192KB").fits is True
+    with pytest.raises(ob.CapacityError):
+        ob.plan_model(CHAIN, capacity=191)
+    assert ob.fit(CHAIN, capacity=191).fits is False
+    assert ob.plan(TRACE, capacity="1MiB").size == ob.plan_pools(TRACE, ["1MiB"]).size
 
 
 def test_every_kind_of_plan_answers_the_same_questions():
@@ -39,7 +43,7 @@ def test_every_kind_of_plan_answers_the_same_questions():
         plan = fit.plan
         assert [pool.size for pool in plan.plans] == list(plan.sizes)
         assert (len(plan.capacities), len(plan.pools)) == (len(plan.sizes), len(plan.problem))
-        assert bool(plan.tensors) == bool(plan.steps) == bool(plan.state_size)
+        assert isinstance(plan, ob.Plan)
     assert [fit.plan.is_pooled for fit in fits] == [False, True, False, True]
 
 

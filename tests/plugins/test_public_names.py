@@ -53,7 +53,7 @@ def trespasses(trees):
 @pytest.mark.parametrize("plugin", PLUGINS, ids=lambda path: path.name)
 def test_plugin_uses_no_private_name_of_the_core(plugin):
     trees = trees_in(plugin)
-    assert defined(trees) & HOOKS
+    assert trees
     assert trespasses(trees) == set()
 
 

@@ -52,9 +52,8 @@ def report(tmp_path):
 
     def write(fit, capacity=None, **fields):
         if not isinstance(fit, ob.Fit):
-            fits = None if capacity is None else fit.size <= capacity
-            parts, limits = {"tensors": fit.size}, Limits(capacity=capacity)
-            fit = ob.Fit(fits=fits, parts=parts, plan=fit, limits=limits, name="step.csv")
+            limits = Limits(capacity=capacity)
+            fit = ob.Fit(parts={"tensors": fit.size}, plan=fit, limits=limits, name="step.csv")
         ob.write_report(replace(fit, **fields), tmp_path / "report.html")
         return tmp_path / "report.html"
 

@@ -38,6 +38,7 @@ def test_tensor_that_shares_a_buffer_has_its_own_shape_operator_and_lifetime(sho
 
 
 @on_screens
+@pytest.mark.tflm
 def test_overlapped_tensor_has_its_whole_size(show, verdict):
     page = show(verdict("overlapped"))
     visit(page, "conv1")
@@ -46,6 +47,7 @@ def test_overlapped_tensor_has_its_whole_size(show, verdict):
     assert "conv2" in card["Shares bytes with"]
 
 
+@pytest.mark.tflm
 def test_tensor_that_is_read_in_strips_says_that_it_is_freed_in_parts(show, verdict):
     page = show(verdict("tiled"))
     visit(page, "t5")  # The input of the tiled operators.

@@ -12,6 +12,8 @@ from tests.report.verdicts import TILED_CAPACITY, VERDICTS, chain, optimized
 from tests.support import problem_of
 from tests.tflite_builder import dense_model
 
+pytestmark = pytest.mark.tflm
+
 
 @in_all_media
 @pytest.mark.parametrize("name", VERDICTS)
@@ -69,7 +71,7 @@ def test_miss_says_on_what_by_how_much_where_and_what_to_try(show, verdict):
         assert number(row.locator("b").inner_text()) == advice.size
         assert (row.locator(".tag").inner_text() == "enough") == (advice.size <= 20_000)
         assert advice.price in row.inner_text()
-    expect(page.locator("#fact-firmware")).to_have_count(0)
+    expect(page.locator("#fact-whole-arena")).to_have_count(0)
 
 
 @in_all_media
@@ -80,14 +82,14 @@ def test_tensors_that_take_more_than_their_peak_show_the_gaps(show):
         *("In use", "900"),
         *("Gaps", "100"),
     ]
-    assert fact(page, "largest")[1] == "Buffer 7"
+    assert fact(page, "largest-at-the-peak")[1] == "Buffer 7"
 
 
 @in_all_media
 def test_warning_stands_out_from_the_notes(show, verdict):
-    page = show(verdict("overlapped"))
-    assert re.match("Warning .*silently corrupt", in_sight(page, "header .warning"))
-    assert "corrupt" not in page.inner_text("#notes")
+    page = show(verdict("unknown"), notes=("Something was assumed.",))
+    assert re.match("Warning .*Mystery", in_sight(page, "header .warning"))
+    assert "Mystery" not in page.inner_text("#notes")
     background = "(node) => getComputedStyle(node).backgroundColor"
     warning, note = (page.locator(s).first.evaluate(background) for s in (".warning", "#notes li"))
     assert warning != note
@@ -104,7 +106,7 @@ def test_obstacle_is_not_told_as_bytes_to_spare(show, verdict, name, headline, w
     page = show(verdict(name))
     assert page.inner_text("h1") == headline
     assert warning in page.locator(".warning").first.inner_text()
-    expect(page.locator("#room, #fact-firmware")).to_have_count(0)
+    expect(page.locator("#room, #fact-whole-arena")).to_have_count(0)
 
 
 def test_layout_that_only_stands_in_for_the_models_own_is_not_drawn(show, verdict):
@@ -115,15 +117,15 @@ def test_layout_that_only_stands_in_for_the_models_own_is_not_drawn(show, verdic
 def test_optimize_gives_all_that_the_firmware_needs(show, verdict):
     fit = verdict("tiled")
     before = ob.fit(fit.name, target="cortex-m4").firmware
-    after = ob.fit(fit.change.output, target="cortex-m4").firmware
+    after = ob.fit(fit.output, target="cortex-m4").firmware
     assert after.arena <= TILED_CAPACITY < before.arena
     page = show(fit)
-    assert fact(page, "firmware")[1] == f"{after.arena:,} bytes"
-    assert fact(page, "arena")[1] == f"{before.arena:,} → {after.arena:,} bytes"
+    assert fact(page, "whole-arena")[2].endswith(f"give it {after.arena:,} bytes.")
+    assert f"from {before.arena:,} to {after.arena:,} bytes" in in_sight(page, "#need")
     added = set(after.operators) - set(before.operators)
-    assert set(fact(page, "operators")[1].split(", ")) == added != set()
-    assert fact(page, "kernels")[1] == "Only CMSIS-NN's kernels for the DSP extension"
-    assert fact(page, "output")[:2] == ["File written", str(fit.change.output)]
+    assert set(fact(page, "to-register")[1].split(", ")) == added != set()
+    assert fact(page, "safe-with")[1] == "CMSIS-NN's kernels for the DSP extension only"
+    assert fact(page, "written-to")[1] == str(fit.output)
     for stage in fit.change.tiling.stages:
         expect(page.locator("#changes dl")).to_contain_text(stage)
 
@@ -140,32 +142,31 @@ def test_before_and_after_are_drawn_on_one_scale(show, verdict):
     # Operator 1 takes 27,648 bytes before, and hardly more than its input's 18,432 after.
     assert pixel(page, 0.55, 0.16, "#before canvas")[3] > 150
     assert pixel(page, 0.55, 0.16, "#after canvas")[3] == 0
-    assert "the output lies on the bytes of an input" in told(page, "#changes")["Shared"]
+    assert "the output lies on an input" in told(page, "#changes")["Shared"]
 
 
-def test_head_is_never_offered_as_the_arena_nor_our_overlap_to_onerts_planners(show, verdict):
-    fit = verdict("overlapped")
+def test_arena_of_the_python_package_is_not_offered_to_a_firmware(show, verdict):
+    fit = verdict("portable")
     page = show(fit)
     assert number(page.inner_text("h1")) == fit.firmware.arena > fit.firmware.head
-    assert fact(page, "firmware")[1] == "No number"
-    assert fact(page, "kernels")[1] == "Only the reference kernels"
-    expect(page.locator("#planners")).to_have_count(0)
+    assert fact(page, "whole-arena")[2].endswith("give --target.")
+    assert fact(page, "safe-with")[1] == "any kernels"
 
 
 @in_all_media
 def test_optimize_that_misses_says_that_no_file_was_written(show, verdict):
     fit = verdict("not written")
     page = show(fit)
-    assert not fit.change.output.exists()
-    assert fact(page, "firmware")[1] == "No number yet"
-    expect(page.locator("#fact-output .value")).to_have_text("None was written")
+    assert not fit.output.exists()
+    expect(page.locator("#fact-whole-arena")).to_have_count(0)
+    assert fact(page, "written-to")[1] == "no file"
     expect(page.locator("#changes h2")).to_have_text("What would be changed")
 
 
 def test_model_that_was_left_alone_has_no_before_and_after(show, tmp_path):
-    once = optimized(tmp_path, dense_model(), target="cortex-m4").change.output
+    once = optimized(tmp_path, dense_model(), target="cortex-m4").output
     page = show(ob.optimize(once, tmp_path / "again.tflite", target="cortex-m4"))
-    assert fact(page, "output")[2] == "The model in it is unchanged."
+    assert "The model is unchanged" in page.inner_text("#notes")
     expect(page.locator("#changes figure")).to_have_count(0)
 
 
@@ -174,14 +175,10 @@ def test_training_says_the_optimizer_the_largest_batch_and_what_is_recomputed(sh
     fit = verdict("training")
     page = show(fit)
     assert in_sight(page, "h1").startswith("The training step fits")
-    assert fact(page, "optimizer")[:2] == ["Training with", "Adam"]
-    assert fact(page, "batch")[1:] == [
-        f"{fit.plan.batch} samples",
-        "This is the largest batch that fits.",
-    ]
+    assert fact(page, "optimizer")[1] == "Adam"
+    assert fact(page, "batch")[1] == f"{fit.plan.batch}, the largest that was found to fit"
     replays = [step for step in fit.plan.steps if step.phase == "recompute"]
     assert replays[0].label in fact(page, "recomputed")[1]
-    assert told(page, "#details")["Recomputed"].split("; ") == list(map(str, replays))
     inner = page.locator("#parts .inner .number").all_inner_texts()
     assert sum(map(number, inner)) == fit.size
 
@@ -190,9 +187,8 @@ def test_batch_that_was_given_is_not_called_the_largest(show):
     fit = ob.fit(chain(4), optimizer=ob.SGD(momentum=0.9), batch=2, accumulate=4, capacity="1MB")
     page = show(fit)
     assert "largest" not in page.inner_text("#fact-batch")
-    assert fact(page, "optimizer")[1] == "SGD with momentum"
-    assert "4 runs" in fact(page, "optimizer")[2]
-    assert fact(page, "recomputed")[1] == "Nothing"
+    assert fact(page, "optimizer")[1] == "SGD with momentum, on the mean gradient of 4 runs"
+    assert fact(page, "recomputed")[1] == "nothing"
 
 
 @in_all_media
@@ -200,13 +196,13 @@ def test_hosts_step_is_told_in_its_own_terms(show, verdict):
     page = show(verdict("recorded"))
     assert in_sight(page, "h1").startswith("The training step fits in PyTorch, with 33,760 bytes")
     assert fact(page, "peak")[1] == "mm in encoder.0"
-    assert fact(page, "recomputed")[1] == "encoder.0"
+    assert fact(page, "recomputed")[1] == "encoder.0, for 25.0% more work"
     expect(page.locator("#parts tr", has_text="Arena")).to_contain_text("what a step allocates")
     expect(page.locator("#legend")).to_contain_text("all that backward makes")
 
 
 def test_hosts_step_that_misses_has_advice_and_no_second_capacity(show, verdict):
-    page = show(verdict("recorded"), fits=False, limits=Limits(capacity=260_000))
+    page = show(verdict("recorded"), limits=Limits(capacity=260_000))
     assert in_sight(page, "h1").startswith("The training step does not fit in PyTorch: 6,240 bytes")
     assert "smaller batch" in in_sight(page, "#advice")
     expect(page.locator("#room")).to_have_count(0)

@@ -98,23 +98,24 @@ def test_markup_in_users_text_stays_text(show, text):
     graph = chain(1)
     operands = tuple(replace(operand, name=text) for operand in graph.operands)
     page = show(ob.fit(replace(graph, operands=operands)), name=text, notes=[text])
-    shown = "#title, #notes li, #fact-largest .value, #peak .name, #tensors .name"
+    shown = "#title, #notes li, #fact-largest-at-the-peak .value, #peak .name, #tensors .name"
     expect(page.locator(shown)).to_have_text([text] * 7)
     expect(page).to_have_title(f"{text}: memory report")
     expect(visit(page, text)).to_have_text(text)
 
 
+@pytest.mark.tflm
 def test_markup_in_a_hosts_words_or_an_outputs_name_stays_text(show, verdict):
     fit = verdict("recorded")
-    labels = [label._replace(kind=HOSTILE, operator=HOSTILE) for label in fit.recording.labels]
-    recording = replace(fit.recording, host=HOSTILE, labels=labels, steps={0: HOSTILE})
-    page = show(fit, recording=recording, parts={HOSTILE: fit.size}, obstacle=HOSTILE)
+    labels = [label._replace(kind=HOSTILE, operator=HOSTILE) for label in fit.details.labels]
+    details = replace(fit.details, place=HOSTILE, labels=labels, steps={0: HOSTILE})
+    page = show(fit, details=details, parts={HOSTILE: fit.size}, obstacle=HOSTILE)
     for selector in ("h1", ".warning span", "#parts .part th", "#fact-peak .value", "#legend b"):
         assert HOSTILE in page.inner_text(selector)
     assert column(page, "operator") == [HOSTILE] * 2
     fit = verdict("overlapped")
-    page = show(fit, change=replace(fit.change, output=HOSTILE))
-    assert page.inner_text("#fact-output .value") == HOSTILE
+    page = show(fit, output=HOSTILE)
+    assert page.inner_text("#fact-written-to .value") == HOSTILE
 
 
 def test_plan_that_does_not_fit_is_drawn_past_its_capacity(show):
@@ -131,7 +132,7 @@ def test_vast_capacity_does_not_squeeze_the_map(show):
 
 
 def test_pools_are_stacked_and_each_can_fill_the_map(show):
-    page = show(ob.PooledPlan(PLAN.problem, [0, 2, 2], [0, 0, 0], capacities=[4096, 0, None]))
+    page = show(ob.Plan(PLAN.problem, [0, 0, 0], pools=[0, 2, 2], capacities=[4096, 0, None]))
     expect(hover(page, 0.3, 0.2)).to_contain_text("0 in pool 2")
     expect(page.get_by_role("button", name="Pool 1")).to_be_disabled()
     page.get_by_role("button", name="Pool 0").click()

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onert_backend.report.names import WIDTH, short_names
+from onert_backend._names import WIDTH, short_names
 from tests.tflite_builder import dense_model, pack, unpack
 
 FUSED = (

@@ -7,11 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import onert_backend as ob
-from onert_backend.planning.budget import Deadline
-from onert_backend.report import comparison, layout
-from tests.planning import families
-from tests.report.verdicts import chain
-from tests.support import problem_of, problems, random_problem, run_python
+from onert_backend.report import memory_map
+from tests.support import problem_of, problems, run_python
 
 PLAN = ob.Plan(problem_of((0, 2, 100), (1, 3, 50)), [0, 100])
 
@@ -30,37 +27,8 @@ def test_title_from_a_file_name_that_is_not_utf8_is_written(report):
     assert r"caf\udce9.csv" in report(PLAN, name="caf\udce9.csv").read_text(encoding="utf-8")
 
 
-def test_rivals_have_the_sizes_that_their_planners_give():
-    problem = random_problem(60)
-    ours, *rivals = comparison.compare_planners(ob.fit(problem, planner="bump"), Deadline()).results
-    assert ours.size == problem.size.sum()
-    assert {rival.planner: rival.size for rival in rivals} == {
-        name: ob.plan(problem, planner=name).size for name in ("bump", "first_fit", "wic")
-    }
-
-
-def test_slow_planners_are_left_out_of_a_large_problem_and_named(report, monkeypatch):
-    monkeypatch.setattr(comparison, "MAX_COMPARED_BUFFERS", 1)
-    text = report(PLAN).read_text(encoding="utf-8")
-    assert "wic, first_fit." in text
-    assert "<b>bump</b>" in text
-    assert "<b>wic</b>" not in text
-
-
-def test_planner_that_is_stopped_midway_is_left_out():
-    fit, answers = ob.fit(families.aligned("random", 100_000), planner="bump"), iter([False])
-    compared = comparison.compare_planners(fit, Deadline(progress=lambda _: next(answers, True)))
-    assert compared.left_out == ["wic", "first_fit", "bump"]
-
-
-@pytest.mark.parametrize("option", [{"in_place": True}, {"pools": [300, None]}], ids=str)
-def test_onerts_planners_are_not_given_a_problem_that_onert_would_not_have(option):
-    assert comparison.compare_planners(ob.fit(chain(4)), Deadline())
-    assert comparison.compare_planners(ob.fit(chain(4), **option), Deadline()) is None
-
-
 def test_plan_too_large_to_draw_keeps_its_verdict_and_says_so(report, monkeypatch):
-    monkeypatch.setattr(layout, "MAX_DRAWN_TENSORS", 1)
+    monkeypatch.setattr(memory_map, "MAX_DRAWN_TENSORS", 1)
     text = report(PLAN, capacity=150).read_text(encoding="utf-8")
     assert "<h1>It fits, with 0 bytes to spare</h1>" in text
     assert "too many to draw" in text

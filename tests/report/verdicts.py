@@ -2,14 +2,14 @@
 
 import onert_backend as ob
 from examples.make_model import classifier
+from onert_backend.fitting.facts import training_facts
 from onert_backend.fitting.limits import Limits
-from onert_backend.fitting.recording import Label, Recording
-from onert_backend.fitting.verdict import Training
-from tests.fitting.test_firmware import with_offsets
+from onert_backend.fitting.verdict import Details, Label
+from tests.plugins.tflm.custom_models import custom_model
+from tests.plugins.tflm.test_firmware import with_offsets
+from tests.plugins.tflm.vision_networks import bottlenecks
 from tests.program.graphs import graph_of
-from tests.rewrite.networks import bottlenecks
 from tests.support import problem_of
-from tests.targets.custom_models import custom_model
 from tests.tflite_builder import dense_model
 
 # The tiled model fits in this, and the model as it stands does not.
@@ -52,13 +52,13 @@ def recorded(_):
     ]
     parts = {"weights": 65_536, "optimizer state": 131_072, "arena": 69_632}
     return ob.Fit(
-        fits=True,
         parts=parts,
         plan=ob.plan(problem_of((0, 6, 4096), (3, 9, 65_536))),
         limits=Limits(capacity=300_000),
-        training=Training(optimizer="AdamW", recomputed=("encoder.0",), extra_work=0.25),
-        recording=Recording(
-            host="PyTorch",
+        details=Details(
+            place="in PyTorch",
+            is_training=True,
+            facts=list(training_facts("AdamW", ["encoder.0"], 0.25)),
             labels=labels,
             steps={0: "addmm in encoder.0", 3: "mm in encoder.0", 7: "update"},
             meanings={"arena": "what a step allocates", "gradients": "all that backward makes"},
@@ -87,11 +87,16 @@ VERDICTS = {
         target="cortex-m4",
         capacity=100_000,
     ),
-    "overlapped": lambda folder: optimized(folder, classifier(), overlap=True),
+    "overlapped": lambda folder: optimized(
+        folder, classifier(), overlap=True, target="reference64"
+    ),
+    "portable": lambda folder: optimized(folder, bottlenecks(), tile=True),
     "tiled": lambda folder: optimized(
         folder, bottlenecks(), target="cortex-m4", capacity=TILED_CAPACITY, tile=True
     ),
-    "not written": lambda folder: optimized(folder, classifier(), target="cortex-m4", capacity=900),
+    "not written": lambda folder: optimized(
+        folder, classifier(), target="cortex-m4", overlap=True, capacity=900
+    ),
     "training": training,
     "training miss": lambda _: ob.fit(chain(20), optimizer=ob.Adam(), batch=32, capacity=40_000),
     "recorded": recorded,

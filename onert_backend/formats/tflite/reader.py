@@ -97,9 +97,12 @@ class _Reader:
 
     def _buffer(self, buffer: Any) -> _Stored:
         if size := buffer.DataLength():
-            storage, start = Storage.INLINE, buffer._tab.Vector(buffer._tab.Offset(4))
+            storage = Storage.INLINE
+            start = buffer._tab.Vector(buffer._tab.Offset(4))
         elif buffer.Offset() > 1 and buffer.Size():  # An offset of 1 is a placeholder.
-            storage, start, size = Storage.APPENDED, buffer.Offset(), buffer.Size()
+            storage = Storage.APPENDED
+            start = buffer.Offset()
+            size = buffer.Size()
         else:
             return _Stored()
         if start + size > len(self._data):
@@ -157,9 +160,11 @@ class _Reader:
             raise InvalidInputError(
                 f'"{name}" has no valid shape. Export the model with fixed shapes.'
             )
-        shape, stored = to_shape(dimensions), self._stored(tensor, name)
+        shape = to_shape(dimensions)
+        stored = self._stored(tensor, name)
         if stored.fetch and not tensor.IsVariable():
-            role, size = Role.CONSTANT, stored.size
+            role = Role.CONSTANT
+            size = stored.size
         elif data_type in PACKINGS:
             role = Role.STATE if tensor.IsVariable() else Role.ACTIVATION
             size = size_of(shape, data_type)

@@ -49,17 +49,20 @@ def _embedding_lookup(_: Operation, indices: Shape, values: Shape) -> list[Shape
 
 
 def _depth_to_space(operation: Operation, image: Shape) -> list[Shape]:
-    (batch, height, width, depth), block = image, operation.options["block_size"]
+    batch, height, width, depth = image
+    block = operation.options["block_size"]
     return [(batch, height * block, width * block, depth // block**2)]
 
 
 def _space_to_depth(operation: Operation, image: Shape) -> list[Shape]:
-    (batch, height, width, depth), block = image, operation.options["block_size"]
+    batch, height, width, depth = image
+    block = operation.options["block_size"]
     return [(batch, height // block, width // block, depth * block**2)]
 
 
 def _pool(operation: Operation, image: Shape) -> list[Shape]:
-    (batch, height, width, depth), options = image, operation.options
+    batch, height, width, depth = image
+    options = operation.options
 
     def windows(length: int, axis: str) -> int:
         if options["padding"] == "VALID":

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.tflite.litert import Edits, infer_shapes
+from onert_backend.formats.tflite.reader import parse_flatbuffer
 from onert_backend.formats.tflite.shapes import DETECTION
 from onert_backend.ir.graph import Graph, Role
 from onert_backend.ir.operand import Shape, to_shape
@@ -21,6 +22,11 @@ _MAX_DIMENSION = 2**31 - 1
 _MAX_CAUSE = 300  # characters
 _MAX_REFUSED = 8  # operators that LiteRT refuses, and is asked to do without
 _NOT_INFERRED = (0,) * 7  # LiteRT leaves a shape as it is where it depends on the data.
+
+
+def graph_with_true_shapes(data: bytes, dims: Mapping[str, int] | None = None) -> Graph:
+    """Read the bytes of a TFLite model."""
+    return with_true_shapes(parse_flatbuffer(data, "tflite"), data, dims or {})
 
 
 def with_true_shapes(graph: Graph, model: Path | bytes, dims: Mapping[str, int]) -> Graph:

@@ -25,7 +25,8 @@ def with_weights(original: bytes, graph: Graph, weights: Mapping[int, bytes]) ->
         if operand.storage is Storage.EXTERNAL
     }
     owners = Counter(operand.data_offset for operand in source.operands)
-    data, homeless = bytearray(original), {}
+    data = bytearray(original)
+    homeless = {}
     for index, content in {**external, **weights}.items():
         position = _position_in(source, graph.operands[index])
         start = source.operands[position].data_offset
@@ -41,7 +42,8 @@ def with_weights(original: bytes, graph: Graph, weights: Mapping[int, bytes]) ->
 
 def external_files(data: bytes) -> list[str]:
     """Return the names of the files that a TFLite model keeps weights in."""
-    vectors, model = Vectors(len(data)), schema_of("tflite").Model.GetRootAs(data, 0)
+    vectors = Vectors(len(data))
+    model = schema_of("tflite").Model.GetRootAs(data, 0)
     return [vectors.text(group.Name()) for group in vectors.items(model, "ExternalBufferGroups")]
 
 

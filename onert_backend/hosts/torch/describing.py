@@ -4,10 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from onert_backend._files import StrPath
+from onert_backend._values import format_bytes
 from onert_backend.api import plan
+from onert_backend.fitting.facts import training_facts
 from onert_backend.fitting.limits import Limits
-from onert_backend.fitting.recording import Label, Recording
-from onert_backend.fitting.verdict import Fit, Training
+from onert_backend.fitting.verdict import Details, Fit, Label
 from onert_backend.hosts.torch.lifetimes import ALIGNMENT
 from onert_backend.hosts.torch.record import Block, Kind, Phase, StepRecord
 from onert_backend.planning.problem import Problem
@@ -58,17 +59,21 @@ class Description:
         steps = {k: f"{each.phase} {each.module} {each.name}" for k, each in enumerate(operators)}
         replays = [each.module or each.name for each in operators if each.phase is Phase.REPLAY]
         return Fit(
-            fits=None if self.capacity is None else peak <= self.capacity,
             parts={kind.value: size for kind, size in self.record.totals(time).items()},
             plan=plan(self.problem(), planner="greedy"),
             notes=(_NOT_COUNTED, *self.notes),
             proven=self.capacity is None or peak <= self.capacity,
             name=self.name,
             limits=Limits(capacity=self.capacity),
-            training=Training(
-                optimizer=self.optimizer, recomputed=tuple(replays), extra_work=self.extra_work
+            details=Details(
+                need=f"a step needs {format_bytes(peak)}",
+                place="in PyTorch",
+                is_training=True,
+                facts=list(training_facts(self.optimizer or "unknown", replays, self.extra_work)),
+                meanings=_MEANINGS,
+                labels=labels,
+                steps=steps,
             ),
-            recording=Recording(host="PyTorch", labels=labels, steps=steps, meanings=_MEANINGS),
         )
 
 

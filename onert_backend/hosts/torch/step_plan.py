@@ -12,7 +12,7 @@ from onert_backend.formats.plan_json import parse_plan_json, write_plan_json
 from onert_backend.hosts.torch.child import call_in_child
 from onert_backend.hosts.torch.lifetimes import NOWHERE, counterparts, steady_problem
 from onert_backend.hosts.torch.session import Log
-from onert_backend.program.model_plan import AnyPlan
+from onert_backend.planning.plan import Plan
 
 _FIELD = "torch_step"
 _TABLES = ("first", "steady")
@@ -22,7 +22,7 @@ _TABLES = ("first", "steady")
 class StepPlan:
     """A plan, and a (size, offset) row for each allocation of a run's first and later steps."""
 
-    plan: AnyPlan
+    plan: Plan
     first: Int64Array
     steady: Int64Array
 

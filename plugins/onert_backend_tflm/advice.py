@@ -1,0 +1,53 @@
+"""What the options of `optimize` would reach."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from onert_backend import Graph
+from onert_backend.targets import Alternative, advised, with_options
+from onert_backend_tflm.arena.prediction import predict
+from onert_backend_tflm.judging import judged
+from onert_backend_tflm.planning.mending import mended
+from onert_backend_tflm.planning.shrinking import obstacle_to_planning
+from onert_backend_tflm.request import DEFAULT_EXTRA_WORK, MicroRequest
+from onert_backend_tflm.tiling.choosing import best_form
+from onert_backend_tflm.verdict import MicroFit
+
+
+def with_advice(
+    fit: MicroFit, graph: Graph, request: MicroRequest, *, is_optimized: bool
+) -> MicroFit:
+    """Add advice to the verdict of `optimize`, or to that on a model as it stands."""
+    graph, _ = mended(graph)
+    if obstacle_to_planning(predict(graph, request.build)):
+        return fit
+    alternatives = list(_alternatives(request))
+    if not is_optimized:
+        alternatives = [
+            Alternative("optimize", "the firmware must use the new model", lambda same: same),
+            *(
+                each._replace(option=f"optimize {each.option}", combines=False)
+                for each in alternatives
+            ),
+        ]
+    return advised(fit, request, alternatives, lambda new: judged(best_form(graph, new).graph, new))
+
+
+def _alternatives(request: MicroRequest) -> Iterator[Alternative[MicroRequest]]:
+    options = request.options
+    if not request.tile or request.max_extra_work < DEFAULT_EXTRA_WORK:
+        yield Alternative(
+            f"--max-extra-work {100 * DEFAULT_EXTRA_WORK:g}" if request.tile else "--tile",
+            f"up to {DEFAULT_EXTRA_WORK:.0%} more arithmetic, more flash, and a few more operators",
+            lambda old: replace(old, tile=True, max_extra_work=DEFAULT_EXTRA_WORK),
+        )
+    if not (options.overlap or request.is_portable):
+        price = f"the model is then safe only with {request.build.kernels}"
+        yield with_options("--overlap", price, overlap=True)
+    if not (options.in_place and options.reorder):
+        option = "without --no-in-place and --no-reorder"
+        price = "operators share memory, and may run in another order"
+        yield with_options(option, price, combines=False, in_place=True, reorder=True)
+    if options.keep_inputs:
+        price = "a run overwrites its inputs"
+        yield with_options("without --keep-inputs", price, combines=False, keep_inputs=False)

@@ -1,0 +1,122 @@
+"""What one operation needs of the arena on a target."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from onert_backend import Graph, Operand, Operation
+from onert_backend_tflm.builds import Build, KernelSet, aligned
+from onert_backend_tflm.kernels import cmsis_nn, custom, reference
+from onert_backend_tflm.kernels.checks import check, flaw_of
+from onert_backend_tflm.kernels.kernel import (
+    CannotRunError,
+    Kernel,
+    Node,
+    Requests,
+    channels_of,
+    int_array,
+)
+
+_BUILTIN_KERNELS = {
+    KernelSet.REFERENCE: reference.KERNELS,
+    KernelSet.DSP: cmsis_nn.KERNELS,
+    KernelSet.HELIUM: cmsis_nn.KERNELS,
+}
+
+_FLEX = "a Flex operator needs all of TensorFlow. Convert the model with builtin operators only"
+
+
+class Needs(NamedTuple):
+    """The memory of one operation, in bytes.
+
+    Attributes:
+        scratch: Its buffers in the head, in the order in which it asks for them, not yet aligned.
+        tail: All that it adds to the tail, apart from its tensors' records and its state. The
+            sum over a model misses only some padding between the parameters.
+        refusal: Why the runtime cannot run it, or would get it wrong, as a clause. Its needs may
+            then be left out.
+        unknown: Whether it is a custom operator that we do not know. They are then left out too.
+        parameters: Its parsed options, with their `parameter_alignment`.
+        initial: The buffers that it takes from the tail before any operation is prepared.
+        persistent: Those that it takes when it is prepared.
+        temporary: What it borrows meanwhile.
+    """
+
+    tail: int
+    scratch: tuple[int, ...] = ()
+    refusal: str | None = None
+    unknown: bool = False
+    parameters: int = 0
+    parameter_alignment: int = 1
+    initial: tuple[int, ...] = ()
+    persistent: tuple[int, ...] = ()
+    temporary: int = 0
+
+
+def needs_of(graph: Graph, operation: Operation, build: Build) -> Needs:
+    """Return what one of a graph's operations needs."""
+    inputs = [None if index is None else graph.operands[index] for index in operation.inputs]
+    outputs = [graph.operands[index] for index in operation.outputs]
+    return needs_with(operation, inputs, outputs, build)
+
+
+def needs_with(
+    operation: Operation,
+    inputs: Sequence[Operand | None],
+    outputs: Sequence[Operand],
+    build: Build,
+) -> Needs:
+    """Return what an operation would need with these tensors in place of its own."""
+    kernel = kernel_for(operation, build.kernels)
+    record = build.records.operator
+    if kernel is None:
+        if operation.custom and operation.type.startswith("Flex"):
+            return Needs(record, refusal=_FLEX)
+        if operation.custom and not operation.type.startswith("operator "):
+            return Needs(record, unknown=True)
+        return Needs(record, refusal="it has no kernel for this operator")
+    node = Node(operation, inputs, outputs, build)
+    try:
+        check(kernel, node)
+        requests = kernel.prepare(node) if kernel.prepare else Requests()
+    except CannotRunError as error:
+        return Needs(record, refusal=str(error))
+
+    parameters = kernel.parameters.size(build)
+    data = kernel.data.size(build)
+    initial = (data, *requests.initial) if data else ()
+    buffers = sum(map(aligned, (*initial, *requests.persistent)))
+    scratch_handles = build.pointer_size * len(requests.scratch)
+    return Needs(
+        tail=record + parameters + buffers + scratch_handles,
+        scratch=requests.scratch,
+        refusal=flaw_of(kernel, node),
+        parameters=parameters,
+        parameter_alignment=kernel.parameters.alignment(build),
+        initial=initial,
+        persistent=requests.persistent,
+        temporary=_temporary(kernel, node, requests),
+    )
+
+
+def kernel_for(operation: Operation, kernels: KernelSet) -> Kernel | None:
+    """Return the kernel that runs an operation, if the runtime has one."""
+    return (custom.KERNELS if operation.custom else _BUILTIN_KERNELS[kernels]).get(operation.type)
+
+
+def full_record(operand: Operand, build: Build) -> int:
+    """Return the bytes of a TfLiteTensor, with its own copy of the zero points."""
+    size = build.records.full_tensor
+    if channels := channels_of(operand):
+        size += build.records.quantization + int_array(channels)
+    return size
+
+
+def _temporary(kernel: Kernel, node: Node, requests: Requests) -> int:
+    """Return the bytes of all the records that `Prepare` opens: none is reused before it ends."""
+    if kernel.opens is None:
+        opened = [*node.inputs, *node.outputs]
+    else:
+        opened = [node.optional(slot) for slot in kernel.opens]
+    opened += map(node.optional, requests.reopened)
+    pointer_size = node.build.pointer_size
+    return sum(aligned(full_record(each, node.build), pointer_size) for each in opened if each)

@@ -1,0 +1,1 @@
+"""Choosing, proving and recording the offline plan of a model."""

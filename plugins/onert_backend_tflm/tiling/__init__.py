@@ -1,0 +1,1 @@
+"""Rewrites that give the same bits with stock operators in less memory, and the search for them."""

@@ -1,0 +1,145 @@
+"""Each rewrite against the real interpreter, on a stage's whole output."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from onert_backend.ir.compaction import compacted
+from onert_backend.program.pipeline import ModelOptions
+from onert_backend_tflm.arena.prediction import predict
+from onert_backend_tflm.builds import find_build
+from onert_backend_tflm.planning.shrinking import shrunk
+from onert_backend_tflm.request import MicroRequest
+from onert_backend_tflm.tiling.channels import Groups
+from onert_backend_tflm.tiling.folding import folded
+from onert_backend_tflm.tiling.layers import layers_of, total_work
+from onert_backend_tflm.tiling.stages import Stage, is_closed, readers_of, tiled
+from onert_backend_tflm.tiling.strips import Keeps, Strips
+from tests.plugins.tflm.vision_networks import (
+    VALID,
+    Network,
+    bottlenecks,
+    giving_out,
+    outputs_of,
+    random_network,
+    random_stage,
+    read,
+    with_a_shifted_slice,
+    written,
+)
+
+WHEEL = find_build("reference64")
+
+
+def on_the_wheel(options):
+    return MicroRequest(options=options, build=WHEEL, is_portable=False)
+
+
+def types_of(graph):
+    return [operation.type for operation in graph.subgraphs[0].operations]
+
+
+def block(graph, cut, start=2, stop=6):
+    return Stage(tuple(layers_of(graph)[start:stop]), cut)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_a_random_stage_gives_the_same_bits_at_its_planned_addresses(seed):
+    data = random_network(seed)
+    stage = random_stage(read(data), seed)
+    graph = giving_out(read(data), stage.layers[-1].output)
+    options = ModelOptions(in_place=True, overlap=seed % 3 == 0, keep_inputs=seed % 5 == 0)
+    small = shrunk(compacted(tiled(graph, [stage])), on_the_wheel(options))
+    arena = predict(small, WHEEL)
+    assert outputs_of(written(data, small), arena.size) == outputs_of(written(data, graph))
+    assert not any(placed.offset % 16 for placed in arena.tensors.values())
+
+
+@pytest.mark.parametrize("keeps", Keeps)
+def test_a_slice_that_is_shifted_by_one_row_changes_the_stage(keeps):
+    data = bottlenecks()
+    stage = block(read(data), Strips(3, keeps, crops=True))
+    graph = giving_out(read(data), stage.layers[-1].output)
+    right, expected = tiled(graph, [stage]), outputs_of(written(data, graph))
+    assert outputs_of(written(data, right)) == expected
+    assert outputs_of(written(data, with_a_shifted_slice(right))) != expected
+
+
+@pytest.mark.parametrize("cut", [Strips(16, Keeps.ALL, crops=False), Groups(5)])
+def test_kept_rows_and_groups_of_channels_add_no_work(cut):
+    data = bottlenecks()
+    graph = read(data)
+    stage = block(graph, cut, stop=4)
+    cut_up = tiled(giving_out(graph, stage.layers[-1].output), [stage])
+    assert total_work(cut_up) == total_work(graph)
+    assert max(len(operation.inputs) for operation in cut_up.subgraphs[0].operations) <= 10
+    assert outputs_of(written(data, cut_up))[0] == outputs_of(data)[0]
+
+
+def test_recomputed_rows_cost_their_arithmetic():
+    graph = read(bottlenecks())
+    cut_up = tiled(graph, [block(graph, Strips(2, Keeps.NONE, crops=False))])
+    # Each strip expands one more row of 16 pixels, from 8 channels to 48.
+    assert total_work(cut_up) - total_work(graph) == 2 * 16 * 8 * 48
+
+
+def test_views_free_a_source_strip_by_strip():
+    net = Network(0, "int8")
+    data = net.finish(net.window("MAX_POOL_2D", net.start((1, 64, 16, 16)), (2, 2), (2, 2)))
+    graph = read(data)
+    cut_up = compacted(tiled(graph, [block(graph, Strips(8, Keeps.NONE, crops=True), 0, 1)]))
+    small = shrunk(cut_up, on_the_wheel(ModelOptions(in_place=True)))
+    assert predict(small, WHEEL).head == 64 * 16 * 16 + 4 * 8 * 16  # the source, and one strip
+    assert outputs_of(written(data, small)) == outputs_of(data)
+
+
+@pytest.mark.parametrize(("side", "stride"), list(itertools.product((8, 9), (1, 2))))
+def test_a_pad_is_folded_exactly_where_same_gives_the_same_bits(side, stride):
+    for margins in [(0, 1), (1, 0), (1, 1), (1, 2), (2, 2)]:
+        padded, bare = Network(0, "int8"), Network(0, "int8")
+        x = padded.pad(padded.start((1, side, side, 2)), margins, margins)
+        data = padded.finish(padded.window("CONV_2D", x, (3, 3), (stride,) * 2, padding=VALID))
+        x = bare.start((1, side, side, 2))
+        same = bare.finish(bare.window("CONV_2D", x, (3, 3), (stride,) * 2))
+        graph = folded(read(data))
+        assert ("PAD" not in types_of(graph)) == (outputs_of(same) == outputs_of(data))
+        assert outputs_of(written(data, graph)) == outputs_of(data)
+
+
+def test_a_pad_stays_before_a_pool_or_with_another_zero_point():
+    net = Network(0, "int8")
+    x = net.pad(net.start((1, 8, 8, 2)), (1, 1), (1, 1))
+    x = net.pad(net.window("MAX_POOL_2D", x, (3, 3), padding=VALID), (1, 1), (1, 1))
+    net.quantize(x, [0.05], zero_point=100)
+    graph = read(net.finish(net.window("CONV_2D", x, (3, 3), padding=VALID)))
+    assert types_of(folded(graph)) == types_of(graph)
+
+
+def test_infinite_weights_never_meet_a_pad():
+    net = Network(0, "float32")
+    x = net.window("CONV_2D", net.start((1, 8, 8, 1)), (3, 3))
+    net.model.buffers[1].data = np.full(9, np.inf, np.float32).view(np.uint8)
+    graph = read(net.finish(x))
+    cut_up = tiled(graph, [block(graph, Strips(2, Keeps.ALL, crops=False), 0, 1)])
+    assert "PAD" not in types_of(cut_up)
+
+
+def test_uint8_is_left_alone():
+    net = Network(0, "uint8")
+    data = net.finish(net.window("MAX_POOL_2D", net.start((1, 8, 8, 2)), (2, 2)))
+    assert layers_of(read(data)) == [None]
+
+
+def test_a_run_cannot_end_inside_a_residual_that_it_began():
+    graph = read(bottlenecks())
+    layers, readers = layers_of(graph), readers_of(graph)
+    closed = [is_closed(graph, layers[1:stop], readers) for stop in range(2, 8)]
+    assert closed == [True, False, False, False, True, True]
+
+
+def test_no_strip_of_one_row_meets_the_flawed_kernel_of_helium():
+    net = Network(0, "int8")
+    graph = read(net.finish(net.window("CONV_2D", net.start((1, 4, 9, 4)), (1, 4), (1, 3))))
+    assert Strips(2, Keeps.NONE, crops=True).sketch(graph, layers_of(graph))
+    assert Strips(4, Keeps.NONE, crops=True).sketch(graph, layers_of(graph)) is None

@@ -1,1 +1,0 @@
-import tests.targets.layers  # noqa: F401 (It adds its recipes to the others.)
