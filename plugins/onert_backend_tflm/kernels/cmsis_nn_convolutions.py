@@ -162,10 +162,16 @@ def grouped_flaw(node: Node) -> None:
 
 
 def int4_depthwise_flaw(node: Node) -> None:
-    """Check that int4 weights do not reach the general kernel with an odd number of channels."""
-    if node.type(1) == "int4" and not _is_plain_depthwise(node):
-        is_even = node.shape(0, 4)[3] % 2 == 0
-        require(is_even, "CMSIS-NN misreads these int4 weights for an odd number of channels")
+    """Check that int4 weights reach no kernel that misreads them."""
+    if node.type(1) != "int4":
+        return
+    depth = node.shape(0, 4)[3]
+    if not _is_plain_depthwise(node):
+        require(
+            depth % 2 == 0, "CMSIS-NN misreads these int4 weights for an odd number of channels"
+        )
+    elif node.has_helium:
+        require(depth == 1, "Helium's kernel misread such int4 weights on an emulated core")
 
 
 def transposed_flaw(node: Node) -> None:

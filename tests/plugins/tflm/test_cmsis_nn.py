@@ -149,6 +149,7 @@ def test_int4_depthwise_that_misreads_its_weights_is_refused(depth, multiplier, 
     name = "DEPTHWISE_CONV_2D"
     outputs = net.add(name, inputs, (1, 4, 4, channels), "DepthwiseConv2DOptions", **options)
     assert is_refused(net, outputs, "cortex-m4") is is_wrong
+    assert is_refused(net, outputs, "cortex-m55") is (is_wrong or multiplier == 1)
 
 
 def test_recorded_arenas_are_predicted(shared):
