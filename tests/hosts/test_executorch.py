@@ -87,6 +87,34 @@ def test_key_value_cache_lasts_from_call_to_call(options):
     compare(edge_program(Decoder(), *calls[0]), calls, passes=passes, **options)
 
 
+class Counter(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.arange(1.0, 1001.0))
+        self.register_buffer("offset", torch.arange(1.0, 1001.0))
+
+    def forward(self, x):
+        return self.total.add_(x) + self.offset
+
+
+@pytest.mark.parametrize("has_names", [False, True])
+def test_mutable_buffer_starts_with_its_initial_value(has_names):
+    calls = [(torch.randn(1000),) for _ in range(3)]
+    edge, model = edge_program(Counter(), *calls[0]), Counter()
+    planning = memory_planning_pass()
+    program = lower(edge, memory_planning_pass=planning, emit_mutable_buffer_names=has_names)
+    assert outputs(program, calls) == [[model(*inputs).numpy().tobytes()] for inputs in calls]
+
+
+def test_initial_values_can_be_left_out_of_the_file():
+    edge = edge_program(Counter(), torch.randn(1000))
+    with_values, without = (
+        len(lower(edge, memory_planning_pass=memory_planning_pass(**options)).buffer)
+        for options in ({}, {"init_mutable_buffers": False})
+    )
+    assert with_values - without >= 4000
+
+
 class Branching(torch.nn.Module):
     def forward(self, x):
         def inner(y):

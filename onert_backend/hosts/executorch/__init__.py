@@ -8,7 +8,12 @@ __all__ = ["memory_planning_pass"]
 
 
 def memory_planning_pass(
-    *, in_place: bool = False, time_limit: float | None = None, verify: bool = True, **options: Any
+    *,
+    in_place: bool = False,
+    time_limit: float | None = None,
+    verify: bool = True,
+    init_mutable_buffers: bool = True,
+    **options: Any,
 ) -> Any:
     """Return a pass for `ExecutorchBackendConfig(memory_planning_pass=...)`.
 
@@ -16,6 +21,7 @@ def memory_planning_pass(
         in_place: Let elementwise operators and batch norm overwrite an input that dies with them.
         time_limit: The seconds to search for each memory.
         verify: Run ExecuTorch's own verifier too. Its time grows with the square of the tensors.
+        init_mutable_buffers: Store the initial values of the buffers that the model changes.
         options: Those of ExecuTorch's `MemoryPlanningPass`, such as `alloc_graph_input`.
     """
     try:
@@ -25,4 +31,10 @@ def memory_planning_pass(
             f"This needs {error.name}. Install torch, and then onert-backend with the executorch "
             "extra: pip install '.[executorch]'"
         ) from error
-    return PlanningPass(in_place=in_place, time_limit=time_limit, verify=verify, **options)
+    return PlanningPass(
+        in_place=in_place,
+        time_limit=time_limit,
+        verify=verify,
+        init_mutable_buffers=init_mutable_buffers,
+        **options,
+    )

@@ -18,19 +18,32 @@ class PlanningPass(MemoryPlanningPass):  # type: ignore[misc]
     """Plans each memory with `auto`. The arguments are those of `memory_planning_pass`."""
 
     def __init__(
-        self, *, in_place: bool, time_limit: float | None, verify: bool, **options: Any
+        self,
+        *,
+        in_place: bool,
+        time_limit: float | None,
+        verify: bool,
+        init_mutable_buffers: bool,
+        **options: Any,
     ) -> None:
         super().__init__(memory_planning.MemoryPlanningAlgorithmSuite([self._plan]), **options)
-        self._in_place, self._time_limit, self._verify = in_place, time_limit, verify
+        self._in_place = in_place
+        self._time_limit = time_limit
+        self._verify = verify
+        self._init_mutable_buffers = init_mutable_buffers
 
     def run(self, graph_module: Any, graph_signature: Any = None) -> Any:
         result = super().run(graph_module, graph_signature)
+        # Each method would set a shared buffer as it loads, and undo what another had written.
+        plans_buffers = self.alloc_mutable_buffers and not self.share_mutable_buffers
+        if plans_buffers and self._init_mutable_buffers and graph_signature is not None:
+            _store_initial_values(graph_module, graph_signature)
         if self._verify:  # Left to itself, ExecuTorch does this only under DEBUG logging.
             memory_planning.Verifier(
                 graph_module,
                 self.alloc_graph_input,
                 self.alloc_graph_output,
-                self.alloc_mutable_buffers and not self.share_mutable_buffers,
+                plans_buffers,
                 graph_signature,
             ).verify_storage_reuse(self.allow_lifetime_and_storage_overlap)
         return result
@@ -76,3 +89,11 @@ class PlanningPass(MemoryPlanningPass):  # type: ignore[misc]
         for output, source in overwrites.items():
             output.storage_base, output.storage_base_offset = source, 0
         return memory_planning.MemoryAlgoResult(results, sizes)
+
+
+def _store_initial_values(graph_module: Any, signature: Any) -> None:
+    """Otherwise a buffer that the model changes starts with whatever its memory held."""
+    mutated = set(signature.buffers_to_mutate.values())
+    for node in graph_module.graph.find_nodes(op="placeholder"):
+        if signature.inputs_to_buffers.get(node.target) in mutated:
+            node.meta["et_init_buffer"] = True
