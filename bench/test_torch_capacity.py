@@ -1,15 +1,21 @@
 """Training within a capacity beside plain PyTorch, each run in a fresh process."""
 
 import statistics
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
+import torch
 
-from bench.support import ONE_THREAD, run_example
-from examples.torch_models import TEXT_MODELS
+from bench.support import ONE_THREAD, child, run_example
+from examples.torch_models import TEXT_MODELS, batch_for, build
+from examples.train_torch import training_step
+from onert_backend.hosts.torch import planned
+from onert_backend.hosts.torch.recomputing import values
 
 MODELS = (*TEXT_MODELS, "MobileNetV2")
+SHARES = [*((name, 0.5) for name in MODELS), (MODELS[-1], 0.3)]
 STEPS = 12
 PAIRS = 3  # of runs, whose median counts. One pair's ratio varies by as much as its margin.
 PLANNING_STEPS = 3  # The first evicts, the second is logged, and the third fills a new arena.
@@ -54,7 +60,7 @@ def assert_held(capacity, ours, plain):
     assert ours["resident"] <= 1.1 * capacity + 64 * MIB
 
 
-@pytest.mark.parametrize(("name", "share"), [*((name, 0.5) for name in MODELS), (MODELS[-1], 0.3)])
+@pytest.mark.parametrize(("name", "share"), SHARES)
 def test_capacity_holds_on_every_step(record, name, share):
     capacity, ours, plain = within(name, share)
     record(
@@ -81,6 +87,42 @@ def test_half_the_memory_costs_little_time(record):
     record("Time over plain at a share of 0.5", {"geometric mean": f"{mean:.2f}"})
     assert max(times) <= 1.4
     assert mean <= 1.25
+
+
+def time_added_by_fingerprints(name, capacity):
+    """Return each step's time in fingerprints over the rest. Two runs would differ by more."""
+    torch.set_num_threads(1)
+    fingerprint = values.fingerprint
+    spent = []
+
+    def timed(*arguments):
+        started = time.process_time()
+        result = fingerprint(*arguments)
+        spent.append(time.process_time() - started)
+        return result
+
+    values.fingerprint = timed
+    step = planned(training_step(build(name)), capacity=capacity)
+    batch = batch_for(name)
+    shares = []
+    for _ in range(STEPS):
+        spent.clear()
+        started = time.process_time()
+        step(*batch)
+        shares.append(sum(spent) / (time.process_time() - started - sum(spent)))
+    return shares
+
+
+@pytest.mark.parametrize(("name", "share"), SHARES)
+def test_fingerprints_add_little_to_a_step(record, name, share):
+    with child() as process:
+        shares = process.submit(time_added_by_fingerprints, name, capacity_for(name, share))
+        added = statistics.median(shares.result()[PLANNING_STEPS:])
+    record(
+        "Time that fingerprints add to a step",
+        {"model": name, "share": f"{share}", "added": f"{added:.1%}"},
+    )
+    assert 0 < added <= 0.03
 
 
 @pytest.mark.parametrize("name", TEXT_MODELS)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import torch
 
+from onert_backend.hosts.torch.dispatching import is_wrapper, unwatched
 from onert_backend.hosts.torch.record import Block, Kind, Operator, Phase, StepRecord
 
 _KIND_MADE_IN = {
@@ -17,9 +18,23 @@ _KIND_MADE_IN = {
 _LASTING = (Kind.WEIGHTS, Kind.STATE, Kind.GRADIENTS)
 
 
-def is_wrapper(kind: type[torch.Tensor]) -> bool:
-    """Whether a class of tensors carries out operators itself, on the tensors that it holds."""
-    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+_COMPRESSED_ROWS = "crow_indices", "col_indices", "values"
+_COMPRESSED_COLUMNS = "ccol_indices", "row_indices", "values"
+_SPARSE_PARTS = {
+    torch.sparse_coo: ("_indices", "_values"),
+    torch.sparse_csr: _COMPRESSED_ROWS,
+    torch.sparse_bsr: _COMPRESSED_ROWS,
+    torch.sparse_csc: _COMPRESSED_COLUMNS,
+    torch.sparse_bsc: _COMPRESSED_COLUMNS,
+}
+
+
+def parts_of(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Return the dense tensors that hold a sparse one. Any other tensor is its own only part."""
+    if tensor.layout not in _SPARSE_PARTS or is_wrapper(type(tensor)):
+        return [tensor]
+    with unwatched(), torch.no_grad():
+        return [getattr(tensor, name)() for name in _SPARSE_PARTS[tensor.layout]]
 
 
 def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
@@ -112,7 +127,7 @@ class Ledger:
 
     def label(self, tensor: torch.Tensor, kind: Kind, name: str = "") -> None:
         """Count a tensor, and say what it is."""
-        if entry := self.touch(tensor):
+        for entry in filter(None, map(self.touch, parts_of(tensor))):
             entry.block.kind, entry.block.module = kind, name or entry.block.module
 
     def _enter(self, tensor: torch.Tensor, storage: torch.UntypedStorage, kind: Kind) -> Entry:

@@ -15,23 +15,20 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from onert_backend.hosts.torch.census import Census
-from onert_backend.hosts.torch.ledger import Entry, Ledger, is_wrapper
+from onert_backend.hosts.torch.dispatching import (
+    OperatorMode,
+    has_other_derivative,
+    hide_from_modes,
+)
+from onert_backend.hosts.torch.ledger import Entry, Ledger, parts_of
 from onert_backend.hosts.torch.record import Kind, Operator, Phase, StepRecord
-
-# PyTorch differentiates these by another formula, with other roundings, if it is being watched.
-_SHY = {
-    *("prod", "cumprod", "masked_fill.Tensor"),
-    *("max.default", "min.default", "median.default", "nanmedian.default"),
-}
-_WATCHING = torch._C.DispatchKeySet(torch._C.DispatchKey.Python)
 
 
 class Call(NamedTuple):
-    """An operator with its arguments, and the tensors among them, each with its entry."""
+    """An operator with its arguments, and the tensors among them, and their storages' entries."""
 
     function: Any
     arguments: tuple[Any, ...]
@@ -46,9 +43,6 @@ class Guide(Protocol):
 
     def run(self, call: Call, perform: Callable[[Call], Any]) -> Any:
         """Make a call, through `perform`, and return its result."""
-
-    def view(self, tensor: torch.Tensor) -> None:
-        """Note that a view of a tensor is being made."""
 
 
 def tensors_in(items: Iterable[Any]) -> list[torch.Tensor]:
@@ -72,13 +66,6 @@ def mapped(function: Callable[[Any], Any], item: Any) -> Any:
 def results_in(result: Any) -> list[torch.Tensor]:
     """Return the tensors that an operator returned."""
     return [result] if isinstance(result, torch.Tensor) else tensors_in((result,))
-
-
-@contextmanager
-def unwatched() -> Iterator[None]:
-    """Keep our own calls, on plain tensors, from every recorder."""
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-        yield
 
 
 class Recorder:
@@ -121,7 +108,7 @@ class Recorder:
                 )
                 stack.enter_context(register_optimizer_step_pre_hook(self._enter_optimizer))
                 stack.enter_context(register_optimizer_step_post_hook(self._leave_optimizer))
-                stack.enter_context(_Mode(self._dispatch))
+                stack.enter_context(OperatorMode(self._dispatch))
                 yield
         finally:
             self._guide = self.ledger.on_found = self._shy_result = None
@@ -156,7 +143,8 @@ class Recorder:
     def _count_results(self, operator: Operator, results: list[torch.Tensor]) -> None:
         self.ledger.record.operators.append(operator)
         for tensor in results:
-            self.ledger.made(tensor, operator)
+            for part in parts_of(tensor):
+                self.ledger.made(part, operator)
 
     def _reset(self) -> None:
         self._thread = threading.get_ident()
@@ -178,11 +166,9 @@ class Recorder:
         if is_view:
             if isinstance(arguments[0], torch.nn.Parameter):  # Its views do not say so.
                 self.ledger.touch(arguments[0])
-            if self._guide and isinstance(arguments[0], torch.Tensor):
-                self._guide.view(arguments[0])
             return function(*arguments, **options)
         tensors = tensors_in((*arguments, *options.values()) if options else arguments)
-        entries = [self.ledger.touch(tensor) for tensor in tensors]
+        entries = [self.ledger.touch(part) for tensor in tensors for part in parts_of(tensor)]
         call = Call(function, arguments, options, self._operator(name), tensors, entries)
         result = self._guide.run(call, self._perform) if self._guide else self._perform(call)
         if is_shy:
@@ -198,21 +184,16 @@ class Recorder:
 
     def _look_away_from(self, node: Any) -> None:
         """Let an autograd node run unwatched, and count only what it returns."""
-        guards, record = [], weakref.ref(self.ledger.record)
+        if node is None:
+            return
+        name = node.name()
+        record = weakref.ref(self.ledger.record)
 
-        def enter(_: Any) -> None:
-            guards.append(torch._C._ExcludeDispatchKeyGuard(_WATCHING))
-            guards[-1].__enter__()
-
-        def leave(gradients: Any, _: Any) -> None:
-            guards.pop().__exit__(None, None, None)
+        def count(gradients: Any) -> None:
             if record() is self.ledger.record and self.ledger.on_found:
                 self._count_results(self._operator(name), tensors_in(gradients))
 
-        if node is not None:
-            name = node.name()
-            node.register_prehook(enter)
-            node.register_hook(leave)
+        hide_from_modes(node, count)
 
     def _operator(self, name: str) -> Operator:
         if self._optimizers:
@@ -289,28 +270,9 @@ class Recorder:
                     yield weight, entry.block.module if entry else ""
 
 
-class _Mode(TorchDispatchMode):  # type: ignore[misc]
-    supports_higher_order_operators = True
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True  # Otherwise `torch.compile` would skip what it meets, for good.
-
-    def __init__(self, dispatch: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]) -> None:
-        super().__init__()
-        self._dispatch = dispatch
-
-    def __torch_dispatch__(
-        self, function: Any, types: Any, arguments: tuple[Any, ...] = (), options: Any = None
-    ) -> Any:
-        if types and any(map(is_wrapper, types)):
-            return NotImplemented  # The subclass goes first, and we see what it calls.
-        return self._dispatch(function, arguments, options or {})
-
-
 @cache
 def _describe(function: Any) -> tuple[str, bool, bool]:
-    """Return an operator's name, whether it touches no bytes, and whether it is one of `_SHY`."""
+    """Return an operator's name, whether it touches no bytes, and `has_other_derivative`."""
     name = function.overloadpacket.__name__
     is_view = function.is_view or name == "_unsafe_view" or function.namespace == "profiler"
-    return name, is_view, not _SHY.isdisjoint((name, function.__name__))
+    return name, is_view, has_other_derivative(function)

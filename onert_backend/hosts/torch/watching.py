@@ -13,6 +13,7 @@ _Result = TypeVar("_Result")
 
 _FIRST_STEP = "This is the first step, with the optimizer's state counted from its start."
 _FULLEST_STEP = "This is the fullest of the steps since the last one that had no plan."
+_STEP_OVER = "This is the step that went furthest over the capacity."
 
 
 class Watcher:
@@ -50,7 +51,8 @@ class Watcher:
             StateError: If none has been watched.
         """
         if self._governor and self._governor.fullest:
-            (record, extra_work), note = self._governor.fullest, _FULLEST_STEP
+            record, extra_work = self._governor.fullest
+            note = _FULLEST_STEP if self._governor.stats.fits else _STEP_OVER
         elif self._recorder.record:
             self._recorder.count_new_state()
             record, extra_work, note = self._recorder.record.repeated(), 0, _FIRST_STEP

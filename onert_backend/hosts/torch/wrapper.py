@@ -74,6 +74,7 @@ class PlannedStep(Generic[_Arguments, _Result]):
         self._arena = _open_arena(plan_file, self._capacity)
         self._watcher: Watcher | None = None
         self._busy, self._closed = threading.Lock(), False
+        self._turn = nullcontext() if capacity is None else threading.RLock()
 
     @property
     def stats(self) -> StepStats:
@@ -88,7 +89,8 @@ class PlannedStep(Generic[_Arguments, _Result]):
     def __call__(self, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
         from onert_backend.hosts.torch.compiling import run_untraced  # It imports torch.
 
-        return run_untraced(lambda: self._run(*arguments, **options))
+        with self._turn:  # Under a capacity a second thread waits, or its step would go uncounted.
+            return run_untraced(lambda: self._run(*arguments, **options))
 
     def _run(self, /, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
         # A call from inside the step, or from a second thread, is not a step of its own.

@@ -1,3 +1,4 @@
+import gc
 import pkgutil
 
 import pytest
@@ -13,3 +14,6 @@ def on_the_heap(monkeypatch):
     monkeypatch.setattr(
         schedule, "call_in_child", lambda name, *arguments: pkgutil.resolve_name(name)(*arguments)
     )
+    gc.freeze()  # A first step looks through all objects, and the libraries have many.
+    yield
+    gc.unfreeze()

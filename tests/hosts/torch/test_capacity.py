@@ -1,6 +1,7 @@
 """That a capacity holds, by PyTorch's own profiler, and what is said when it cannot."""
 
 import re
+import threading
 from functools import partial
 
 import pytest
@@ -96,6 +97,43 @@ def test_capacity_out_of_reach_warns_once_and_goes_on_at_the_least(caplog):
     assert allocated <= least <= 0.6 * measured([ROWS] * 2, None)[1]
     assert all(kind in warning for kind in ("weights", "optimizer state", "activations"))
     assert Training(capacity=least).train().step.stats.fits
+
+
+@heap
+@pytest.mark.parametrize("later", [[], [ROWS] * 3], ids=["last", "followed by steps that fit"])
+def test_larger_batch_that_breaks_the_capacity_shows_in_the_stats_and_the_report(later, tmp_path):
+    step = Training(capacity=CAPACITY).train([ROWS] * 2 + [4 * ROWS] + later).step
+    assert step.stats.fits is False
+    assert step.stats.peak_bytes > CAPACITY
+    step.write_report(tmp_path / "step.html")
+    page = (tmp_path / "step.html").read_text()
+    assert "The training step does not fit" in page
+    assert f"{step.stats.peak_bytes:,}" in page
+
+
+@heap
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr])
+def test_sparse_tensor_counts(layout):
+    graph = torch.ones(ROWS, ROWS).to_sparse(layout=layout)
+    step = planned(lambda x: graph @ x, capacity=CAPACITY)
+    step(torch.randn(ROWS, WIDTH))
+    assert step.stats.fits is False
+    assert step.stats.peak_bytes > (4 + 8) * ROWS * ROWS  # a value and a column for each entry
+
+
+@heap
+def test_step_on_a_second_thread_waits_and_is_counted():
+    def work(size):
+        if size == 1:
+            second.start()
+            second.join(0.2)
+        return torch.ones(size)
+
+    step = planned(work, capacity=CAPACITY)
+    second = threading.Thread(target=step, args=(CAPACITY,))
+    step(1)
+    second.join()
+    assert (step.stats.fits, step.stats.peak_bytes) == (False, 4 * CAPACITY)
 
 
 @heap

@@ -15,27 +15,18 @@ import onert_backend as ob
 from onert_backend.hosts.torch import planned
 from tests.hosts.torch.training import (
     ACTIVATION,
+    ROOMY,
     ROWS,
     WIDTH,
     Training,
     bits,
+    compare,
     mean_square,
     on_two_ranks,
     stack,
 )
 
 pytestmark = pytest.mark.usefixtures("on_the_heap")
-
-ROOMY = 1 << 40
-
-
-def compare(build=stack, passes=mean_square, batches=(ROWS,) * 3, share=0.7):
-    """Train in a share of the usual peak, and return the stats. The first step has no schedule."""
-    expected = Training(build, passes).train(batches).bits()
-    peak = Training(build, passes, ROOMY).train(batches[:1]).step.stats.peak_bytes
-    ours = Training(build, passes, int(share * peak)).train(batches)
-    assert ours.bits() == expected
-    return ours.step.stats
 
 
 class Cube(torch.autograd.Function):

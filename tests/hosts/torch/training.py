@@ -1,5 +1,8 @@
 """Small training runs, to compare under a capacity and in plain PyTorch."""
 
+import warnings
+from contextlib import contextmanager
+
 import torch
 from torch import nn
 
@@ -8,6 +11,7 @@ from tests.support import run_python
 
 WIDTH, ROWS = 16, 512
 ACTIVATION = 4 * WIDTH * ROWS  # bytes
+ROOMY = 1 << 40
 
 
 class Layer(nn.Module):
@@ -34,6 +38,21 @@ def mean_square(model, inputs):
 
 def bits(*tensors):
     return [each.detach().flatten().view(torch.uint8).numpy().tobytes() for each in tensors]
+
+
+@contextmanager
+def sine_that(also):
+    """Replace PyTorch's kernel for `sin` by one that then calls `also(result, is_replay)`."""
+
+    def kernel(x):
+        result = torch.sin(x, out=torch.empty_like(x))
+        also(result, torch._C._current_graph_task_id() >= 0)
+        return result
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        with warnings.catch_warnings(action="ignore"):
+            library.impl("sin", kernel, "CPU")
+        yield
 
 
 def on_two_ranks(module, folder):
@@ -72,3 +91,12 @@ class Training:
         gradients = [each.grad for each in self.model.parameters() if each.grad is not None]
         state = self.model.state_dict().values()
         return bits(*self.results, *gradients, *state, torch.get_rng_state())
+
+
+def compare(build=stack, passes=mean_square, batches=(ROWS,) * 3, share=0.7):
+    """Train in a share of the usual peak, and return the stats. The first step has no schedule."""
+    expected = Training(build, passes).train(batches).bits()
+    peak = Training(build, passes, ROOMY).train(batches[:1]).step.stats.peak_bytes
+    ours = Training(build, passes, int(share * peak)).train(batches)
+    assert ours.bits() == expected
+    return ours.step.stats

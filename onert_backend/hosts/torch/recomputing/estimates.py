@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from onert_backend.hosts.torch.dispatching import unwatched
 from onert_backend.hosts.torch.recomputing.rules import Rule
 from onert_backend.hosts.torch.recorder import Call, mapped, results_in
 
@@ -64,6 +65,7 @@ def _key(item: Any) -> Hashable:
     return item if isinstance(item, (int, float, torch.dtype)) else None
 
 
+@unwatched()
 def _predicted_size(call: Call) -> int:
     """Run a call on tensors that have no data. Failing that, guess that it copies its inputs."""
     if call.function.namespace == "aten":

@@ -43,7 +43,8 @@ class Governor:
     """Runs steps within a capacity, or within the least that they allow.
 
     Attributes:
-        fullest: A step and its extra work: the one with the highest peak since the last to evict.
+        fullest: A step and its extra work: the one with the highest peak. While all steps fit,
+            those up to the last that evicted give way to the planned ones after it.
     """
 
     def __init__(self, capacity: int, recorder: Recorder) -> None:
@@ -68,6 +69,8 @@ class Governor:
             tape.running(),
         ):
             yield
+        if holder.schedule:
+            holder.schedule.steps_served += 1
         is_first = self.stats.fits is None
         if is_first and has_compiled():  # Only now, since the step itself may call `torch.compile`.
             _logger.warning("%s", _RUNS_EAGERLY)
@@ -81,9 +84,10 @@ class Governor:
             peak_bytes=most,
             extra_work=work.replayed / work.total if work.total else 0,
         )
-        if holder.evictions or peak >= self._peak_to_beat:
+        is_unplanned_fit = self.stats.fits and holder.evictions
+        if is_unplanned_fit or peak >= self._peak_to_beat:
             self.fullest = record, self.stats.extra_work
-            self._peak_to_beat = 0 if holder.evictions else peak
+            self._peak_to_beat = 0 if is_unplanned_fit else peak
         is_over, self._limit = peak > self._limit, holder.limit
         self._steps_to_wait -= 1
         schedule = None

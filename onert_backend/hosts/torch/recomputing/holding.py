@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from onert_backend.hosts.torch.ledger import Ledger
 from onert_backend.hosts.torch.recomputing.history import NEED, History, Moment, Span
 from onert_backend.hosts.torch.recomputing.schedule import Schedule
-from onert_backend.hosts.torch.recomputing.values import Recipe, Value, alive
+from onert_backend.hosts.torch.recomputing.values import Recipe, Value, alive, is_exposed
 
 # Replay time, over that of the forward pass, ...
 _CAUTION = 1.0  # past which no more room is left for tensors that the step may never touch
@@ -66,16 +66,24 @@ class Holder:
         return self.schedule.wants(value.number, self._needs_met)
 
     def review(self, value: Value) -> None:
-        """Hold a value that is in memory if it is wanted, and otherwise let it go."""
-        if value.recipe is None:
+        """Hold a value that is in memory if it is wanted, and otherwise drop it when we can."""
+        if value.recipe is None or value.storage is None:
             return
-        if not self.wants(value):
-            self.release(value)
-        elif (storage := value.storage) is not None:
-            value.held = storage
-            self._held.add(value)
-            if value.number not in self.history.let_go:
-                self._shared.add(value)
+        if self.wants(value) or not _may_drop(value):
+            self.hold(value)
+        else:
+            self.drop(value)
+
+    def hold(self, value: Value) -> None:
+        """Keep a value in memory, and review it once no tensor uses it."""
+        value.held = value.storage
+        self._held.add(value)
+        self._shared.add(value)
+
+    def drop(self, value: Value) -> None:
+        """Let go of a value that may have to be remade."""
+        value.take_fingerprint(self.schedule.steps_served if self.schedule else 0)
+        self.release(value)
 
     def release(self, value: Value) -> None:
         value.held = None
@@ -83,22 +91,22 @@ class Holder:
         self._shared.discard(value)
 
     def watch(self) -> None:
-        """Note which values the step's own code has let go of. Our hold hides their death."""
+        """Review the values that the step's own code has let go of. Our hold hides their death."""
         for value in list(self._shared):
             if value.is_unshared():
                 self.history.let_go.setdefault(value.number, len(self._ledger.record.operators))
+                self.review(value)
                 self._shared.discard(value)
 
     def make_room(self, size: int, in_use: Container[Value] = ()) -> bool:
         """Evict until there is room for so many bytes more. Return whether there is."""
         aim = self._aim() - size
         while self._ledger.live_bytes > aim:
-            choices = [
-                each for each in list(self._held) if each not in in_use and each.is_unshared()
-            ]
+            unused = (each for each in list(self._held) if each not in in_use)
+            choices = [each for each in unused if each.is_unshared() and _may_drop(each)]
             if not choices:
                 break
-            self.release(self._cheapest(choices))
+            self.drop(self._cheapest(choices))
             self.evictions += 1
         return self._ledger.live_bytes + size <= self.limit
 
@@ -132,6 +140,11 @@ class Holder:
             return seconds / (wait * value.size + 1), value.number
 
         return min(choices, key=price)
+
+
+def _may_drop(value: Value) -> bool:
+    """A saved value must be final: no tensor uses it, and NumPy has had no way to write it."""
+    return not value.handles or (value.is_unshared() and not is_exposed(value.storage))
 
 
 def _inputs(value: Value) -> list[Value]:

@@ -13,6 +13,7 @@ from onert_backend.hosts.torch.recomputing.values import (
     Recipe,
     Storage,
     Value,
+    alive,
     is_exposed,
     replay_order,
 )
@@ -31,6 +32,7 @@ class Memory:
         # long as its storage does, since a later call may read it.
         self._roots = weakref.WeakValueDictionary[Block, Value]()
         self._stays: dict[Block, tuple[Value, Span]] = {}
+        self.kept: set[Block] = set()  # that autograd has saved as they are
 
     @property
     def now(self) -> int:
@@ -45,8 +47,9 @@ class Memory:
         """Return the block of a plain tensor that a call has read or made."""
         return self._counted(tensor.untyped_storage()).block
 
-    def value_in(self, tensor: torch.Tensor) -> Value | None:
-        if (entry := self.entry_of(tensor)) is None:
+    def value_in(self, storage: Storage | None) -> Value | None:
+        entry = None if storage is None else self._ledger.find(storage)
+        if entry is None:
             return None
         stay = self._stays.get(entry.block)
         return stay[0] if stay else self._roots.get(entry.block)
@@ -74,6 +77,22 @@ class Memory:
         if value.entry is not None:
             self.vacate(value.entry.block)
 
+    def keep(self, value: Value) -> None:
+        """Leave a value's storage to autograd for good, and stop vouching for its contents."""
+        self.detach_handles(value)
+        self.displace(value)
+
+    def detach_handles(self, value: Value) -> None:
+        """Fill a value's handles for good or, if it is not in memory, give them up."""
+        storage = value.storage
+        if value.handles and value.entry is not None:
+            self.kept.add(value.entry.block)
+        for handle in alive(value.handles):
+            handle.value = None
+            if storage is not None:
+                handle.fill(storage)
+        value.handles.clear()
+
     def vacate(self, block: Block) -> None:
         """Note that a storage no longer has its value: it has died, or is being written."""
         if stay := self._stays.pop(block, None):
@@ -96,8 +115,8 @@ class Memory:
         if not self._holder.make_room(size, in_use):
             self._holder.give_in(size)
 
-    def fetch(self, wanted: list[Value]) -> tuple[dict[Value, Storage], Span]:
-        """Meet a need. Return a storage for each value, and the span that the caller should end."""
+    def fetch(self, wanted: list[Value]) -> Span:
+        """Meet a need: bring values into memory. Return the span that the caller should end."""
         wanted = sorted(set(wanted), key=lambda value: value.number)
         span = Span(self.now)
         self._holder.watch()
@@ -112,22 +131,22 @@ class Memory:
                     self._holder.review(value)
                     del at_hand[value]
         for value in wanted:
-            self._holder.review(value)
-        return at_hand, span
+            if value.handles:
+                self._holder.hold(value)
+        return span
 
     def close(self) -> None:
         self._stays.clear()
 
     def _replay_order(self, wanted: list[Value]) -> tuple[list[Recipe], dict[Value, Storage]]:
-        """As `replay_order`, but remake any input that has been shared with NumPy since its use."""
+        """As `replay_order`, but replay from no value that NumPy may have written since."""
         while True:
-            recipes, at_hand = replay_order(wanted)
-            inputs = (value for value in at_hand if value.recipe and value not in wanted)
-            exposed = [value for value in inputs if is_exposed(at_hand[value])]
+            recipes, at_hand = replay_order([value for value in wanted if value.handles])
+            exposed = [value for value in at_hand if value.recipe and is_exposed(at_hand[value])]
             if not exposed:
                 return recipes, at_hand
             for value in exposed:
-                self.displace(value)
+                self.keep(value)
 
     def _replay(self, recipe: Recipe, at_hand: dict[Value, Storage], uses: Counter[Value]) -> None:
         """Run a recipe, and add those of its results that have uses to the ones at hand."""
@@ -150,6 +169,7 @@ class Memory:
             if value is None or value.storage is not None:  # It only came with the others.
                 self._holder.history.stays.append(Span(self.now - 1, self.now, storage.nbytes()))
                 continue
+            value.check_remade(storage, recipe.operator)
             self.place(value, tensor)
             if uses[value]:
                 at_hand[value] = storage

@@ -5,32 +5,17 @@ from typing import Any, NamedTuple
 
 import torch
 
+from onert_backend.hosts.torch.recomputing.replayable import is_listed
 from onert_backend.hosts.torch.recorder import Call, tensors_in
-
-# Their results are uninitialised memory.
-_BLANK = {
-    "empty",
-    "empty_like",
-    "empty_strided",
-    "empty_permuted",
-    "new_empty",
-    "new_empty_strided",
-}
-
-# Threads race in these, on the CPU or on a GPU, or they return a library's own state.
-_UNREPEATABLE = {
-    *("index_put", "_index_put_impl", "_unsafe_index_put", "put", "index_copy", "index_add"),
-    *("index_reduce", "scatter", "scatter_add", "scatter_reduce", "bincount", "histc", "cumsum"),
-    *("max_unpool2d", "max_unpool3d", "median", "kthvalue", "_cudnn_rnn", "miopen_rnn"),
-    *("mkldnn_rnn_layer", "_cudnn_ctc_loss", "_ctc_loss", "_embedding_bag", "linalg_lstsq"),
-}
 
 # They write every element of their first argument, and read none.
 _FILLS = {"bernoulli_", "normal_", "uniform_", "exponential_", "fill_", "zero_", "copy_"}
 
 # In training they update these arguments, though their schemas do not say so.
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
-_RUNNING_STATISTICS, _IS_TRAINING = slice(3, 5), 5
+_RUNNING_STATISTICS = 3, 4
+_IS_TRAINING = 5
+_IS_TRANSPOSED = 6  # of a convolution
 _UNDECLARED_WRITES = {
     "batch_norm_update_stats": (1, 2),
     "batch_norm_gather_stats": (3, 4),
@@ -43,7 +28,7 @@ class Rule(NamedTuple):
 
     Attributes:
         written: The position and the name of each argument that it writes.
-        is_replayable: Whether it is repeatable, and writes nothing but perhaps its first argument.
+        is_replayable: Whether it is known to be safe, and writes at most its first argument.
         is_foreign: Whether it is not PyTorch's own, so that its schema may hide a write.
         allocates: Whether any result is a new tensor.
         is_elementwise: Whether the shapes of its tensors alone decide those of its results.
@@ -61,7 +46,7 @@ class Rule(NamedTuple):
 
 @cache
 def rule_for(function: Any) -> Rule:
-    """Return an operator's rule. Only PyTorch's own are trusted to have no side effect."""
+    """Return an operator's rule."""
     name, schema, tags = function.overloadpacket.__name__, function._schema, function.tags
     undeclared = _UNDECLARED_WRITES.get(name, ())
     written = tuple(
@@ -69,18 +54,10 @@ def rule_for(function: Any) -> Rule:
         for position, argument in enumerate(schema.arguments)
         if argument.is_write or position in undeclared or function.namespace == "c10d"
     )
-    is_repeatable = not (
-        name in _BLANK
-        or name.removesuffix("_") in _UNREPEATABLE
-        or torch.Tag.nondeterministic_bitwise in tags
-        or torch.Tag.inplace_view in tags
-    )
     is_in_place = written == ((0, "self"),) and len(schema.returns) == 1
     return Rule(
         written=written,
-        is_replayable=function.namespace == "aten"
-        and is_repeatable
-        and (is_in_place or not written),
+        is_replayable=is_listed(function) and (is_in_place or not written),
         is_foreign=function.namespace not in ("aten", "prim"),
         is_random=torch.Tag.nondeterministic_seeded in tags,
         is_fill=name in _FILLS,
@@ -90,23 +67,34 @@ def rule_for(function: Any) -> Rule:
     )
 
 
+def is_replayable(call: Call, rule: Rule) -> bool:
+    """Whether this call of an operator, in the state that it finds, is known to be safe."""
+    # A mode that was entered before the step may compute anything, and may count its calls.
+    has_other_mode = torch._C._len_torch_dispatch_stack() > 0
+    if not rule.is_replayable or has_other_mode or not all(map(is_plain, call.tensors)):
+        return False
+    is_convolution = call.function is torch.ops.aten.convolution.default
+    if is_convolution and call.arguments[_IS_TRANSPOSED]:
+        return call.tensors[0].is_cpu  # Threads may race in cuDNN's.
+    return True
+
+
 def written_by(call: Call, rule: Rule) -> list[torch.Tensor]:
     """Return the arguments that a call writes."""
     arguments = call.arguments
-    if rule.is_batch_norm and arguments[_IS_TRAINING]:
-        return tensors_in(arguments[_RUNNING_STATISTICS])
+    if statistics := running_statistics(call, rule):
+        return [arguments[position] for position in statistics]
     return tensors_in(
         arguments[position] if position < len(arguments) else call.options.get(name)
         for position, name in rule.written
     )
 
 
-def arguments_to_replay(call: Call, rule: Rule) -> list[Any]:
-    """Return a call's arguments, less the running statistics that a replay must leave alone."""
-    arguments = list(call.arguments)
-    if rule.is_batch_norm and arguments[_IS_TRAINING]:
-        arguments[_RUNNING_STATISTICS] = None, None
-    return arguments
+def running_statistics(call: Call, rule: Rule) -> list[int]:
+    """Return the positions of the arguments that a batch norm updates. Its results ignore them."""
+    if not (rule.is_batch_norm and call.arguments[_IS_TRAINING]):
+        return []
+    return [position for position in _RUNNING_STATISTICS if call.arguments[position] is not None]
 
 
 def is_plain(tensor: torch.Tensor) -> bool:

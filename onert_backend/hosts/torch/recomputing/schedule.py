@@ -9,19 +9,21 @@ from onert_backend.planning.budget import Deadline
 from onert_backend.planning.recomputing.tasks import Recomputation
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Schedule:
     """It suits any step with the same moments, on tensors that are no larger.
 
     Attributes:
         peak_time: When the planned step, run by this schedule, would hold the most.
         holds: By value, the counts of needs met so far at which it is worth holding.
+        steps_served: How many steps have followed it to their end.
     """
 
     problem: StepProblem
     peak: int
     peak_time: int
     holds: dict[int, list[range]]
+    steps_served: int = 0
 
     @property
     def size(self) -> int:

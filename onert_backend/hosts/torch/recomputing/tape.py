@@ -11,18 +11,21 @@ from typing import Any
 
 import torch
 
-from onert_backend.hosts.torch.ledger import Ledger
+from onert_backend.hosts.torch.dispatching import unwatched
+from onert_backend.hosts.torch.ledger import Ledger, parts_of, storage_of
 from onert_backend.hosts.torch.recomputing import rules
-from onert_backend.hosts.torch.recomputing.conditions import generator_condition, present_conditions
 from onert_backend.hosts.torch.recomputing.estimates import Estimate, Estimates
+from onert_backend.hosts.torch.recomputing.global_state import GlobalState
 from onert_backend.hosts.torch.recomputing.history import Moment, Span
 from onert_backend.hosts.torch.recomputing.holding import Holder
+from onert_backend.hosts.torch.recomputing.interception import intercepting
 from onert_backend.hosts.torch.recomputing.memory import Memory
 from onert_backend.hosts.torch.recomputing.rules import Rule
 from onert_backend.hosts.torch.recomputing.values import (
     Handle,
     Operand,
     Recipe,
+    SavedInput,
     Siblings,
     Storage,
     Value,
@@ -31,8 +34,8 @@ from onert_backend.hosts.torch.recomputing.values import (
     dependents,
     is_exposed,
 )
-from onert_backend.hosts.torch.record import Block, Kind
-from onert_backend.hosts.torch.recorder import Call, mapped, results_in, unwatched
+from onert_backend.hosts.torch.record import Kind
+from onert_backend.hosts.torch.recorder import Call, mapped, results_in
 
 
 class Tape:
@@ -42,7 +45,7 @@ class Tape:
         self._ledger, self._holder, self._estimates = ledger, holder, estimates
         self._memory = Memory(ledger, holder)
         self._handles = weakref.WeakSet[Handle]()  # that have stood for a value
-        self._kept: set[Block] = set()  # that autograd has saved as they are
+        self._inputs: dict[int, SavedInput] = {}  # that are reachable, by their tensor's `id`
         self._node, self._siblings = -1, Siblings()  # that is saving tensors
         self._filled: Siblings = []  # for the node that is running
         self._need = Span(0)
@@ -53,7 +56,7 @@ class Tape:
         """Stand between autograd and its saved tensors. Any that outlast this are made ordinary."""
         self._ledger.on_death = self._memory.vacate
         try:
-            with torch.autograd.graph.saved_tensors_hooks(self._pack, self._unpack):
+            with intercepting(self):
                 yield
             with unwatched():
                 self._settle(self._saved_values())
@@ -61,7 +64,9 @@ class Tape:
             # After an exception the traceback holds the whole graph, which is too much to remake.
             with unwatched():
                 for value in self._saved_values():
-                    self._detach_handles(value, value.storage)
+                    self._memory.detach_handles(value)
+                while self._inputs:
+                    self._inputs.popitem()[1].let_go()
             self._ledger.on_death = None
             self._holder.close()
             self._memory.close()
@@ -70,14 +75,16 @@ class Tape:
         """Make room for a call, make it, and note how to make it again."""
         rule = rules.rule_for(call.function)
         estimate, recipe = self._estimates.of(call, rule), None
+        self._let_go_of_inputs()
         self._holder.watch()
         if rule.is_foreign or rules.is_in_custom_function():
             for tensor in call.tensors:
-                self.lend(tensor)
-        elif rule.is_replayable and torch.is_grad_enabled():
+                self.keep(tensor)
+        elif torch.is_grad_enabled() and rules.is_replayable(call, rule):
             recipe = self._recipe(call, rule, estimate)
         for tensor in rules.written_by(call, rule):
-            self._before_write(tensor)
+            for part in parts_of(tensor):
+                self.before_write(storage_of(part))
         self._memory.make_room(estimate.size)
 
         result = estimate.measure(perform, call)
@@ -86,21 +93,16 @@ class Tape:
             self._note(recipe, results_in(result), is_in_place=bool(rule.written))
         return result
 
-    def view(self, tensor: torch.Tensor) -> None:
-        """Note that a view of a tensor is being made."""
-        if rules.is_in_custom_function():
-            self.lend(tensor)
-
-    def lend(self, tensor: torch.Tensor) -> None:
+    def keep(self, tensor: torch.Tensor) -> None:
         """Stop vouching for a tensor's storage, since it may be written where we cannot see."""
-        value = self._memory.value_in(tensor)
+        value = self._memory.value_in(storage_of(tensor))
         if value is not None and value.recipe is not None:
-            self._detach_handles(value, value.storage)
-            self._memory.displace(value)
+            with unwatched():
+                self._memory.keep(value)
 
     def _value_in(self, tensor: torch.Tensor) -> Value | None:
         """Return the value in a tensor's storage, unless there are signs of an unseen write."""
-        value = self._memory.value_in(tensor)
+        value = self._memory.value_in(tensor.untyped_storage())
         if value is None:
             return None
         if value.recipe is None and value.is_stale():
@@ -108,15 +110,16 @@ class Tape:
             return None
         is_doubtful = tensor._version != value.version or is_exposed(tensor.untyped_storage())
         if value.recipe is not None and is_doubtful:
-            self.lend(tensor)
+            self.keep(tensor)
             return None
         return value
 
     def _recipe(self, call: Call, rule: Rule, estimate: Estimate) -> Recipe | None:
         """Return how to repeat a call that is about to be made, if that is safe and can pay."""
-        if not all(map(rules.is_plain, call.tensors)):
-            return None
-        arguments, overwrites, size = rules.arguments_to_replay(call, rule), None, estimate.size
+        arguments, overwrites, size = list(call.arguments), None, estimate.size
+        # A replay updates stand-ins. Without any, autocast's batch norm takes another precision.
+        for position in rules.running_statistics(call, rule):
+            arguments[position] = Operand(None, View.of(arguments[position]))
         if rule.written:
             target = arguments[0]
             size = target.untyped_storage().nbytes()
@@ -140,16 +143,16 @@ class Tape:
         options = {name: mapped(described, item) for name, item in call.options.items()}
         if any(self._is_poor_root(value, size) for value in reads):
             return None
-        conditions, device = present_conditions(), rules.device_of(call)
+        state, device = GlobalState.now(), rules.device_of(call)
         if rule.is_random:
-            conditions.append(generator_condition(rules.generator_of(call), device))
+            state = state.with_generator(rules.generator_of(call), device)
         return Recipe(
             function=call.function,
             arguments=arguments,
             options=options,
             operator=call.operator,
             device=device,
-            conditions=conditions,
+            state=state,
             estimate=estimate,
             reads=sorted(reads, key=lambda value: value.number),
             overwrites=overwrites,
@@ -160,7 +163,9 @@ class Tape:
         if value.recipe is not None or value.entry is None:
             return False
         block = value.entry.block
-        if block.kind is Kind.WEIGHTS or block in self._kept:  # Autograd relies on these too.
+        if (
+            block.kind is Kind.WEIGHTS or block in self._memory.kept
+        ):  # Autograd relies on these too.
             return False
         is_dearer_to_hold = bool(block.operator) and value.size >= size
         return is_dearer_to_hold or is_exposed(value.held)
@@ -169,6 +174,8 @@ class Tape:
         """Give each result of the latest call its recipe."""
         if not results or not all(map(rules.is_plain, results)):
             return
+        if not (is_in_place or all(map(rules.fills_storage, results))):
+            return  # The gaps would hold other bytes each time.
         now, blocks = self._memory.now, [self._memory.block_of(tensor) for tensor in results]
         are_new = all(each.operator and each.born == now - 1 for each in blocks)
         if len(set(blocks)) < len(blocks) or not (are_new or is_in_place):
@@ -191,26 +198,29 @@ class Tape:
             recipe.writes.append(weakref.ref(value))
             self._memory.place(value, tensor)
 
-    def _before_write(self, tensor: torch.Tensor) -> None:
-        value = self._memory.value_in(tensor)
+    def before_write(self, storage: Storage | None) -> None:
+        """Give whatever depends on a storage's contents another way to them."""
+        value = self._memory.value_in(storage)
         if value is None:
             return
-        if value.recipe is None:
-            self._before_write_to_root(value)
-            return
-        # Autograd would see the write in a saved tensor, so its handles stay with the storage.
-        self._detach_handles(value, value.storage)
-        if self._holder.wants(value) and self._value_in(tensor) is value:
-            self._memory.move_to_copy(value)
-        else:
-            self._memory.displace(value)
+        with unwatched():
+            if value.recipe is None:
+                self._before_write_to_root(value)
+                return
+            # Autograd would see the write in a saved tensor, so its handles stay with the storage.
+            self._memory.detach_handles(value)
+            if self._holder.wants(value) and not is_exposed(storage):
+                self._memory.move_to_copy(value)
+            else:
+                self._memory.displace(value)
 
     def _before_write_to_root(self, root: Value) -> None:
         """Copy the root, or else remake now whatever is saved and comes from it."""
         values = dependents(root)
         saved = [value for value in values if value.handles]
         # An optimizer writes all the weights in turn, so all the copies count together.
-        if self._copied_bytes + root.size < sum(value.size for value in saved):
+        is_copy_cheaper = self._copied_bytes + root.size < sum(value.size for value in saved)
+        if is_copy_cheaper and not root.is_stale():
             self._copied_bytes += root.size
             self._memory.move_to_copy(root)
             return
@@ -225,31 +235,17 @@ class Tape:
     def _settle(self, values: list[Value]) -> None:
         """Make ordinary saved tensors of some values."""
         if values:
-            storages, span = self._memory.fetch(values)
-            span.end = self._memory.now
-            for value, storage in storages.items():
-                self._detach_handles(value, storage)
-                self._memory.displace(value)
+            self._memory.fetch(values).end = self._memory.now
+            for value in values:
+                self._memory.keep(value)
 
-    def _detach_handles(self, value: Value, storage: Storage | None) -> None:
-        """Fill a value's handles for good, or with no storage give them up."""
-        if value.handles and value.entry is not None:
-            self._kept.add(value.entry.block)
-        for handle in alive(value.handles):
-            handle.value = None
-            if storage is not None:
-                handle.fill(storage)
-        value.handles.clear()
-
-    def _pack(self, tensor: torch.Tensor) -> Handle:
+    def pack(self, tensor: torch.Tensor) -> Handle:
+        """Return what autograd should save in place of a tensor."""
         value = self._value_in(tensor) if rules.is_droppable(tensor) else None
         if value is None or value.recipe is None:
-            self.lend(tensor)
-            if entry := self._memory.entry_of(tensor):
-                self._kept.add(entry.block)
-            return Handle(tensor)
+            return self._pack_whole(tensor)
         with unwatched():
-            handle = Handle(tensor)
+            handle = Handle(tensor.detach(), self._saved_input(tensor))
             if (node := torch.autograd._get_sequence_nr()) != self._node:
                 self._node, self._siblings = node, []
             self._siblings.append(weakref.ref(handle))
@@ -258,28 +254,54 @@ class Tape:
         self._holder.review(value)
         return handle
 
-    def _unpack(self, handle: Handle) -> torch.Tensor:
+    def _pack_whole(self, tensor: torch.Tensor) -> Handle:
+        self.keep(tensor)
+        if entry := self._memory.entry_of(tensor):
+            self._memory.kept.add(entry.block)
+        if tensor.grad_fn is None:
+            return Handle(tensor)
+        # A node's own output refers to the node, so saving that itself would make a cycle.
+        if rules.is_plain(tensor):
+            return Handle(tensor.detach(), self._saved_input(tensor))
+        return Handle(tensor.detach())
+
+    def _saved_input(self, tensor: torch.Tensor) -> SavedInput | None:
+        """Hold a tensor that is being saved, unless it is an output of the node that saves it."""
+        newest_node = torch.autograd._get_sequence_nr() - 1
+        if tensor.grad_fn is not None and tensor.grad_fn._sequence_nr() == newest_node:
+            return None
+        return self._inputs.setdefault(id(tensor), SavedInput(tensor))
+
+    def _let_go_of_inputs(self) -> None:
+        for key in reversed(list(self._inputs)):  # A view refers to its base, which is older.
+            if not self._inputs[key].is_reachable():
+                self._inputs.pop(key).let_go()
+
+    def unpack(self, handle: Handle) -> torch.Tensor:
+        """Return a saved tensor, and remake it if it was dropped."""
         handle.check()
-        if handle.value is None:
-            return handle.tensor
         with unwatched():
             if not handle.is_filled:
                 self._fill(handle.siblings)
-            return handle.tensor.detach()
+            if handle.input is not None and handle.input.tensor is not None:
+                return handle.input.tensor
+            return handle.tensor if handle.value is None else handle.tensor.detach()
 
     def _fill(self, siblings: Siblings) -> None:
         """Fill all of a node's handles at once, since they may share replays."""
         for handle in alive(self._filled):  # They outlive their node if the graph is retained.
             if handle.value is not None:
                 handle.empty()
+        self._let_go_of_inputs()
         handles = [handle for handle in alive(siblings) if handle.value is not None]
-        storages, self._need = self._memory.fetch([handle.value for handle in handles])
+        self._need = self._memory.fetch([handle.value for handle in handles])
         self._filled = siblings
         for handle in handles:
-            handle.fill(storages[handle.value])
+            if handle.value is not None:
+                handle.fill(handle.value.storage)
 
     def _on_handle_death(self, value: Value, siblings: Siblings) -> None:
         if siblings is self._filled:
             self._need.end = self._memory.now
-        if not self._holder.wants(value):
-            self._holder.release(value)
+        if not value.handles:
+            self._holder.review(value)

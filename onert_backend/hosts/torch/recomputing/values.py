@@ -4,6 +4,7 @@ References run from a handle to its value, to that value's recipe, and on to the
 Python frees a value, and all that was held only to remake it, when its last handle goes.
 """
 
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,8 +14,9 @@ import torch
 
 from onert_backend.errors import StateError
 from onert_backend.hosts.torch.ledger import Entry
-from onert_backend.hosts.torch.recomputing.conditions import Conditions, restored
 from onert_backend.hosts.torch.recomputing.estimates import Estimate
+from onert_backend.hosts.torch.recomputing.fingerprints import fingerprint
+from onert_backend.hosts.torch.recomputing.global_state import GlobalState
 from onert_backend.hosts.torch.record import Operator
 from onert_backend.hosts.torch.recorder import mapped
 
@@ -54,6 +56,8 @@ class Value:
         held: The storage, while we keep it alive. A root's always is.
         version: What PyTorch's count of writes to it should be.
         source: A tensor through which a root was read, to notice a write that we did not see.
+        fingerprint: That of its bytes, if it has been dropped while autograd had saved it.
+        turn: The one in which the fingerprint was taken.
     """
 
     size: int
@@ -63,6 +67,8 @@ class Value:
     entry: Entry | None = None
     held: Storage | None = None
     source: torch.Tensor | None = None
+    fingerprint: int | None = None
+    turn: int = 0
     handles: "list[weakref.ref[Handle]]" = field(default_factory=list)
     readers: "list[weakref.ref[Recipe]]" = field(default_factory=list)
 
@@ -78,8 +84,27 @@ class Value:
 
     def is_stale(self) -> bool:
         """Whether a root has been written, or its storage freed, where we could not see."""
-        is_written = self.source is not None and self.source._version != self.version
-        return is_written or self.held is None or self.held.nbytes() < self.size
+        if self.held is None or self.held.nbytes() < self.size:
+            return True
+        is_in_source = self.source is not None and self.source.untyped_storage() is self.held
+        return is_in_source and self.source._version != self.version  # type: ignore[union-attr]
+
+    def take_fingerprint(self, turn: int) -> None:
+        """Note what must come back, if autograd has saved it."""
+        if self.handles and self.fingerprint is None:
+            self.turn = turn
+            self.fingerprint = fingerprint(self.storage, turn)
+
+    def check_remade(self, storage: Storage, operator: Operator) -> None:
+        """Refuse to give autograd other bytes than those that were dropped."""
+        if self.handles and fingerprint(storage, self.turn) != self.fingerprint:
+            raise StateError(
+                f"The result of {operator.name} in {operator.module or 'the step'} came out "
+                "different when it was computed again, so the step was stopped before that could "
+                "reach a gradient. Either a tensor was changed outside PyTorch's operators, as "
+                "through NumPy, or another thread drew random numbers or changed a setting, or an "
+                "operator does not repeat its bits. Remove that cause, or give no capacity."
+            )
 
     def check_root(self, operator: Operator) -> None:
         """Refuse to replay from a root that no longer has what was read."""
@@ -92,7 +117,7 @@ class Value:
 
 
 class Operand(NamedTuple):
-    """A tensor among a recipe's arguments. With no value, it is new memory to be filled."""
+    """A tensor among a recipe's arguments. With no value, it is new memory of its shape."""
 
     value: Value | None
     view: View
@@ -114,7 +139,7 @@ class Recipe:
     options: dict[str, Any]
     operator: Operator
     device: torch.device
-    conditions: Conditions
+    state: GlobalState
     estimate: Estimate
     reads: list[Value]
     overwrites: Value | None
@@ -128,15 +153,41 @@ class Recipe:
             if not isinstance(item, Operand):
                 return item
             if item.value is None:
-                return item.view.on(Storage(self.size, device=self.device))
+                dtype, shape, strides, _ = item.view
+                return torch.empty_strided(shape, strides, dtype=dtype, device=self.device)
             return item.view.on(storages[item.value])
 
         for value in self.reads:
             if value.recipe is None:
                 value.check_root(self.operator)
-        with restored(self.conditions):
+        with self.state.restored():
             options = {name: mapped(filled, item) for name, item in self.options.items()}
             return self.function(*mapped(filled, self.arguments), **options)
+
+
+class SavedInput:
+    """An operator's input that autograd saves. Without hooks it would hold that very tensor.
+
+    It would then see an assignment to the tensor's `data`, so we hold it while one can be made.
+
+    Attributes:
+        tensor: None once it is sure to have the data that it was saved with.
+    """
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor: Any = tensor
+        self._storage = weakref.ref(tensor.untyped_storage())
+        self._view = View.of(tensor)
+
+    def is_reachable(self) -> bool:
+        """Whether anything else refers to the tensor. Python counts us, and its own argument."""
+        return sys.getrefcount(self.tensor) > 2 or self.tensor._use_count() > 1
+
+    def let_go(self) -> None:
+        """Let go of the tensor, unless it has been given other data."""
+        has_same_storage = self.tensor.untyped_storage() is self._storage()
+        if has_same_storage and View.of(self.tensor) == self._view:
+            self.tensor = None
 
 
 class Handle:
@@ -146,11 +197,12 @@ class Handle:
         tensor: It shares the saved tensor's count of writes. It has data only while it is filled.
         value: What to fill it with. None if it is filled for good.
         siblings: The handles of the same autograd node, this one included.
+        input: While this has a tensor, that is what autograd gets.
     """
 
-    def __init__(self, tensor: torch.Tensor) -> None:
-        # A node's own output refers to the node, so saving that itself would make a cycle.
-        self.tensor = tensor if isinstance(tensor, torch.nn.Parameter) else tensor.detach()
+    def __init__(self, tensor: torch.Tensor, saved_input: SavedInput | None = None) -> None:
+        self.tensor = tensor
+        self.input = saved_input
         self.version = tensor._version
         self.value: Value | None = None
         self.siblings: Siblings = []

@@ -1,0 +1,156 @@
+"""What a step does that no dispatch mode sees, and that saved-tensor hooks would change.
+
+PyTorch has no hook for these, so its functions are wrapped while a step runs under a capacity:
+
+1. `UntypedStorage.resize_`, with which FSDP frees a weight. It counts as a write.
+2. A custom autograd function. Its kernels may write by address, and its backward pass may rely on
+   getting the very tensors that it saved, which hooks would replace. Ours are off inside it.
+3. The ban on saved-tensor hooks that `torch.func.grad` sets. Ours are off while it lasts.
+
+On any thread but a step's, the wrappers only pass the call on.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol
+
+import torch
+from torch._C import _autograd
+from torch.autograd.function import _SingleLevelFunction
+from torch.utils._pytree import tree_leaves
+
+
+class Listener(Protocol):
+    """Follows the step on one thread."""
+
+    def pack(self, tensor: torch.Tensor) -> Any:
+        """Return what autograd should save in place of a tensor."""
+
+    def unpack(self, packed: Any) -> torch.Tensor:
+        """Return the tensor that was saved."""
+
+    def before_write(self, storage: torch.UntypedStorage) -> None:
+        """Note that a storage is about to lose its contents."""
+
+    def keep(self, tensor: torch.Tensor) -> None:
+        """Note that a tensor may be written where we cannot see."""
+
+
+class _Thread(threading.local):
+    listener: Listener | None = None
+    is_banned = False  # Our hooks are off, until the ban on hooks is lifted.
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def intercepting(listener: Listener) -> Iterator[None]:
+    """Tell a listener what this thread does."""
+    # Autograd uses only the innermost hooks, and a caller's own may change what is saved.
+    if _innermost_pack_hook() or not _autograd._saved_tensors_hooks_is_enabled():
+        yield
+        return
+    with _wrappers.installed(), torch.autograd.graph.saved_tensors_hooks(*_hooks_of(listener)):
+        outer = _thread.listener
+        _thread.listener = listener
+        try:
+            yield
+        finally:
+            _thread.listener = outer
+
+
+def _hooks_of(listener: Listener) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return listener.pack, listener.unpack
+
+
+def _innermost_pack_hook() -> Any:
+    hooks = _autograd._top_saved_tensors_default_hooks(True)
+    return hooks[0] if hooks else None
+
+
+def _pause_hooks() -> bool:
+    """Take our hooks off if they are in force, and return whether they were."""
+    are_ours = _thread.listener is not None and _innermost_pack_hook() == _thread.listener.pack
+    if are_ours:
+        _autograd._pop_saved_tensors_default_hooks()
+    return are_ours
+
+
+def _resume_hooks() -> None:
+    assert _thread.listener is not None
+    _autograd._push_saved_tensors_default_hooks(*_hooks_of(_thread.listener))
+
+
+_plain_resize = torch.UntypedStorage.resize_
+_plain_ban = _autograd._saved_tensors_hooks_disable
+_plain_lift_ban = _autograd._saved_tensors_hooks_enable
+
+
+def _resize(storage: torch.UntypedStorage, size: int) -> Any:
+    if _thread.listener is not None:
+        _thread.listener.before_write(storage)
+    return _plain_resize(storage, size)
+
+
+def _apply(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    if _thread.listener is not None:
+        for argument in tree_leaves((arguments, options)):
+            if isinstance(argument, torch.Tensor):
+                _thread.listener.keep(argument)
+    is_paused = _pause_hooks()
+    try:
+        return super(_SingleLevelFunction, function).apply(*arguments, **options)
+    finally:
+        if is_paused:
+            _resume_hooks()
+
+
+def _ban(*arguments: Any, **options: Any) -> None:
+    _thread.is_banned |= _pause_hooks()
+    _plain_ban(*arguments, **options)
+
+
+def _lift_ban() -> None:
+    _plain_lift_ban()
+    if _thread.is_banned:
+        _thread.is_banned = False
+        _resume_hooks()
+
+
+class _Wrappers:
+    """They are in place from the start of a step until no thread is in one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._steps = 0
+        self._undo = ExitStack()
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        with self._lock:
+            if not self._steps:
+                self._replace(torch.UntypedStorage, "resize_", _resize)
+                # `Function.apply` calls this class's, even if it was bound to a name long ago.
+                self._replace(_SingleLevelFunction, "apply", classmethod(_apply))
+                self._replace(_autograd, "_saved_tensors_hooks_disable", _ban)
+                self._replace(_autograd, "_saved_tensors_hooks_enable", _lift_ban)
+            self._steps += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._steps -= 1
+                if not self._steps:
+                    self._undo.close()
+
+    def _replace(self, owner: Any, name: str, wrapper: Any) -> None:
+        if name in vars(owner):
+            self._undo.callback(setattr, owner, name, vars(owner)[name])
+        else:
+            self._undo.callback(delattr, owner, name)
+        setattr(owner, name, wrapper)
+
+
+_wrappers = _Wrappers()
