@@ -158,10 +158,10 @@ def test_wrong_alias_is_caught_by_the_verifier_and_by_comparing_outputs(hazards,
         output, source = (owners[-1].index(node.meta["spec"]) for node in (relu, relu.args[0]))
         return replace(program, aliases=(Alias(values[output], values[source]),))
 
-    def noting(graph_module, tenants):
+    def noting(graph_module, users):
         graphs.append(graph_module)
-        owners.append(list(tenants))
-        return program_of(graph_module, tenants)
+        owners.append(list(users))
+        return program_of(graph_module, users)
 
     graphs, owners = [], []
     monkeypatch.setattr(planning_pass, "program_of", noting)

@@ -7,7 +7,7 @@ from executorch.exir import memory_planning
 from executorch.exir.passes import MemoryPlanningPass
 
 from onert_backend import api
-from onert_backend.hosts.executorch.program import DEFAULT_MEMORY, program_of, tenants_by_memory
+from onert_backend.hosts.executorch.program import DEFAULT_MEMORY, program_of, users_by_memory
 from onert_backend.program.footprint import padded
 from onert_backend.program.lowering import Lowering
 from onert_backend.program.passes.alias import alias
@@ -61,9 +61,12 @@ class PlanningPass(MemoryPlanningPass):  # type: ignore[misc]
         for spec in specs:
             spec.realign(alignment)
         sizes = list(getattr(graph_module, "input_mem_buffer_sizes", None) or ())
-        results, overwrites, optimal = {}, {}, True
-        for memory, tenants in tenants_by_memory(specs).items():
-            program, owners = program_of(graph_module, tenants), list(tenants)
+        results = {}
+        overwrites = {}
+        is_optimal = True
+        for memory, users in users_by_memory(specs).items():
+            program = program_of(graph_module, users)
+            owners = list(users)
             lowering = Lowering(alias(program) if self._in_place else program, alignment)
             plan = api.plan(lowering.problem, time_limit=self._time_limit)
             addresses = lowering.addresses(plan.offsets.tolist())
@@ -72,22 +75,24 @@ class PlanningPass(MemoryPlanningPass):  # type: ignore[misc]
             sizes += [0] * (memory + 1 - len(sizes))
             base = padded(sizes[memory], alignment)
             for value, address in addresses.items():
-                for spec, start in tenants[owners[value.operand]]:
+                for spec, start in users[owners[value.operand]]:
                     offset = base + address + start
                     results[spec] = memory_planning.SpecAllocResult(memory, None, offset)
             for found in lowering.program.aliases:
                 overwrites[owners[found.value.operand]] = owners[found.base.operand]
-            sizes[memory], optimal = base + plan.size + extra_padding, optimal and plan.optimal
+            sizes[memory] = base + plan.size + extra_padding
+            is_optimal &= plan.optimal
         sizes += [0] * (DEFAULT_MEMORY + 1 - len(sizes))
 
-        if overwrites or not optimal:
+        if overwrites or not is_optimal:
             stock = memory_planning.greedy(alignment, specs, graph_module, signature, extra_padding)
             # It drops a memory that only a body uses, so its sizes count only if it has them all.
             has_all = list(map(bool, stock.bufsizes)) == list(map(bool, sizes))
             if has_all and sum(stock.bufsizes) < sum(sizes):
                 return stock
         for output, source in overwrites.items():
-            output.storage_base, output.storage_base_offset = source, 0
+            output.storage_base = source
+            output.storage_base_offset = 0
         return memory_planning.MemoryAlgoResult(results, sizes)
 
 

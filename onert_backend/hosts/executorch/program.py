@@ -29,22 +29,25 @@ _OVERWRITABLE_INPUTS = {
 }
 
 
-class Tenant(NamedTuple):
+class StorageUser(NamedTuple):
     """A tensor, and where it starts in the storage that ExecuTorch has given it."""
 
     spec: Any
     start: int
 
 
-def tenants_by_memory(specs: Sequence[Any]) -> dict[int, dict[Any, list[Tenant]]]:
+def users_by_memory(specs: Sequence[Any]) -> dict[int, dict[Any, list[StorageUser]]]:
     """Group tensors by memory, and then by the tensor whose storage they use."""
-    planned, memories = set(specs), defaultdict[int, dict[Any, list[Tenant]]](dict)
+    planned = set(specs)
+    memories = defaultdict[int, dict[Any, list[StorageUser]]](dict)
     for spec in specs:
-        owner, start = spec, 0
+        owner = spec
+        start = 0
         for _ in specs:  # A longer chain than this would be a cycle.
             if owner.storage_base is None:
                 break
-            owner, start = owner.storage_base, start + owner.storage_base_offset
+            start += owner.storage_base_offset
+            owner = owner.storage_base
         is_inside = 0 <= start <= owner.allocated_memory - spec.allocated_memory
         is_owner = owner in planned and owner.storage_base is None
         if not (is_owner and is_inside and start % spec.alignment == 0):
@@ -52,34 +55,37 @@ def tenants_by_memory(specs: Sequence[Any]) -> dict[int, dict[Any, list[Tenant]]
                 f"The storage_base of {spec} must lead to a planned tensor that holds it, aligned."
             )
         memory = DEFAULT_MEMORY if owner.mem_id is None else owner.mem_id
-        memories[memory].setdefault(owner, []).append(Tenant(spec, start))
+        memories[memory].setdefault(owner, []).append(StorageUser(spec, start))
     return memories
 
 
-def program_of(graph_module: Any, tenants: dict[Any, list[Tenant]]) -> Program:
-    """Return an instruction for each node. A value's `operand` is its place in `tenants`."""
+def program_of(graph_module: Any, users: dict[Any, list[StorageUser]]) -> Program:
+    """Return an instruction for each node. A value's `operand` is its place in `users`."""
     nodes = list(graph_module.graph.nodes)
     # A node's outputs are born at the `alloc` nodes just before it, so those count as its own time.
     running = [time for time, node in enumerate(nodes) if node.target is not alloc]
-    values, born, dying = {}, defaultdict(list), defaultdict(list)
-    for number, (owner, group) in enumerate(tenants.items()):
-        values[owner] = value = Value(
+    values = {}
+    born = defaultdict(list)
+    dying = defaultdict(list)
+    for number, (owner, group) in enumerate(users.items()):
+        value = Value(
             name=str(number),
             operand=number,
             shape=(owner.allocated_memory,),  # `_overwritable` compares the true shapes.
             data_type="uint8",
             size=owner.allocated_memory,
         )
+        values[owner] = value
         # A view counts as its base here, so the base's lifetime covers all its views.
-        first = bisect_left(running, min(tenant.spec.lifetime[0] for tenant in group))
-        last = bisect_left(running, max(tenant.spec.lifetime[1] for tenant in group))
+        first = bisect_left(running, min(user.spec.lifetime[0] for user in group))
+        last = bisect_left(running, max(user.spec.lifetime[1] for user in group))
         born[first].append(value)
         if first < last:
             dying[last].append(value)
 
     # The caller owns a graph's inputs, and someone else has arranged any shared storage.
     inputs = (get_node_tensor_specs(node) for node in nodes if node.op == "placeholder")
-    free = {owner for owner, group in tenants.items() if len(group) == 1}.difference(*inputs)
+    free = {owner for owner, group in users.items() if len(group) == 1}.difference(*inputs)
 
     instructions = []
     for time in range(max((*born, *dying)) + 1):

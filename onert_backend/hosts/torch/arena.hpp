@@ -24,19 +24,19 @@ inline void drop_pages(void* start, int64_t size) {
 
 // The plan's offsets lie below `planned`. The rest, up to `span`, is spare room for what the plan
 // did not foresee. Addresses cost nothing until they are used.
-class Arena {
+class PagedArena {
  public:
   // As on the heap, a vector load may run a little past the last block.
   static int64_t mapped_bytes(int64_t span) { return round_up(span, kPage) + kPage; }
 
-  Arena(char* base, int64_t planned, int64_t span)
+  PagedArena(char* base, int64_t planned, int64_t span)
       : base_(base),
         planned_(round_up(planned, kAlignment)),
         span_(round_up(span, kPage)),
         gaps_{{0, span_}},
         is_idle_(span_ / kPage) {}
-  Arena(const Arena&) = delete;
-  ~Arena() { munmap(base_, mapped_bytes(span_)); }
+  PagedArena(const PagedArena&) = delete;
+  ~PagedArena() { munmap(base_, mapped_bytes(span_)); }
 
   void* address(int64_t offset) const { return base_ + offset; }
 
@@ -55,15 +55,21 @@ class Arena {
   int64_t find_room(int64_t size, bool spare_only) const {
     size = round_up(size, kAlignment);
     if (size < kPage) {
-      for (auto gap = gaps_.rbegin(); gap != gaps_.rend() && gap->second - size >= planned_; ++gap) {
+      for (auto gap = gaps_.rbegin(); gap != gaps_.rend(); ++gap) {
+        if (gap->second - size < planned_) break;
         if (gap->second - gap->first >= size) return gap->second - size;
       }
       return kNoRoom;
     }
-    int64_t best = kNoRoom, best_room = INT64_MAX;
+    int64_t best = kNoRoom;
+    int64_t best_room = INT64_MAX;
     for (const auto& [gap_start, end] : gaps_) {
       const int64_t start = spare_only ? std::max(gap_start, planned_) : gap_start;
-      if (size <= end - start && end - start < best_room) best = start, best_room = end - start;
+      const int64_t room = end - start;
+      if (size <= room && room < best_room) {
+        best = start;
+        best_room = room;
+      }
     }
     return best;
   }

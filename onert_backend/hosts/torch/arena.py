@@ -1,4 +1,10 @@
-"""The arena of a training step: when to record, to plan, to plan again and to step aside."""
+"""The arena of a training step: when to record, to plan, to plan again and to step aside.
+
+1. No table here bears on results, since the allocator checks each range before it hands it out.
+2. A plan is made only from two steps in a row that both ran to their end.
+3. Under a capacity, steps are never left to the heap, whose waste has no bound.
+4. Training goes on whatever fails in planning.
+"""
 
 import logging
 import mmap
@@ -12,7 +18,7 @@ import numpy as np
 from onert_backend._files import StrPath
 from onert_backend.errors import CapacityError, InvalidInputError, OnertBackendError
 from onert_backend.hosts.torch.lifetimes import NOWHERE
-from onert_backend.hosts.torch.session import Log, Session, Tally
+from onert_backend.hosts.torch.session import AllocationCounts, AllocationLog, AllocatorSession
 from onert_backend.hosts.torch.step_plan import StepPlan, load_step_plan, plan_step
 from onert_backend.planning.problem import Problem
 
@@ -45,15 +51,14 @@ class StepArena:
 
     Args:
         plan_file: Where the plan is kept between runs.
-        capacity: That of the steps, if any. The heap's waste has no bound, so they are then never
-            left to it: not before there is a plan, and not if the arena does not help.
+        capacity: That of the steps, if any.
 
     Raises:
         BackendUnavailableError: If there is no torch, or no C++ compiler that works with it.
     """
 
     def __init__(self, plan_file: StrPath | None, capacity: int | None = None) -> None:
-        self._session = Session()
+        self._session = AllocatorSession()
         self._file = None if plan_file is None else Path(plan_file).absolute()
         self._may_step_aside = capacity is None
         self._stats = ArenaStats()
@@ -61,9 +66,12 @@ class StepArena:
         self._steady = _NO_TABLE  # the plan's table, as amended by what later steps have shown
         self._steps_on_table = 0
         self._span = 0  # the arena's addresses: the plan's, and the spare room
-        self._first: Log | None = None
-        self._steps = self._whole_steps = 0  # the second counts only since the last exception
-        self._poor_steps = self._useless_steps = self._attempts = 0
+        self._first: AllocationLog | None = None
+        self._steps = 0
+        self._whole_steps = 0  # since the last exception
+        self._poor_steps = 0
+        self._useless_steps = 0
+        self._attempts = 0
         self._load()
         if capacity is not None and self._plan is None:
             self._move(_span(capacity))
@@ -86,47 +94,48 @@ class StepArena:
             return
         table = self._plan.first if self._plan and not self._steps else self._steady
         whole_steps = self._whole_steps
-        self._steps, self._whole_steps = self._steps + 1, 0
+        self._whole_steps = 0  # unless this one ends too
+        self._steps += 1
         self._steps_on_table += table is self._steady
         with self._session.step(table):
             yield
         self._whole_steps = whole_steps + 1
-        self._review(self._session.tally)
+        self._review(self._session.counts)
 
     def close(self) -> None:
         """Give the arena up. Tensors in it stay valid."""
         self._session.close()
 
-    def _review(self, tally: Tally) -> None:
+    def _review(self, counts: AllocationCounts) -> None:
         """Count the step that has just ended, and do what it calls for."""
         if self._plan is not None:
-            self._count(tally)
+            self._count(counts)
         if self._first is None and self._whole_steps == 2:
             self._first = self._session.logs()[0]
 
-        is_useless = tally.fresh_bytes >= _USELESS_SHARE * tally.total_bytes
+        is_useless = counts.fresh_bytes >= _USELESS_SHARE * counts.total_bytes
         self._useless_steps = self._useless_steps + 1 if is_useless else 0
         if self._may_step_aside and self._useless_steps >= _TRIAL_STEPS:
-            self._step_aside(tally)
+            self._step_aside(counts)
             return
 
-        if tally.overflow_bytes:
-            self._move(max(2 * self._span, _span(tally.peak_bytes)))
-        off_plan = tally.total_bytes if self._plan is None else tally.improvised_bytes
-        if off_plan > _POOR_SHARE * tally.total_bytes:
+        if counts.overflow_bytes:
+            self._move(max(2 * self._span, _span(counts.peak_bytes)))
+        off_plan = counts.total_bytes if self._plan is None else counts.improvised_bytes
+        if off_plan > _POOR_SHARE * counts.total_bytes:
             self._mend()
         else:
             self._poor_steps = 0
 
-    def _count(self, tally: Tally) -> None:
+    def _count(self, counts: AllocationCounts) -> None:
         stats = self._stats
         self._stats = replace(
             stats,
-            planned=stats.planned + tally.served,
-            fallbacks=stats.fallbacks + tally.missed,
-            planned_bytes=stats.planned_bytes + tally.served_bytes,
-            fallback_bytes=stats.fallback_bytes + tally.missed_bytes,
-            improvised_bytes=stats.improvised_bytes + tally.improvised_bytes,
+            planned=stats.planned + counts.served,
+            fallbacks=stats.fallbacks + counts.missed,
+            planned_bytes=stats.planned_bytes + counts.served_bytes,
+            fallback_bytes=stats.fallback_bytes + counts.missed_bytes,
+            improvised_bytes=stats.improvised_bytes + counts.improvised_bytes,
         )
 
     def _mend(self) -> None:
@@ -135,14 +144,14 @@ class StepArena:
         if self._first is None or self._whole_steps < 2:
             return
         before, last = self._session.logs()
-        if self._evict_lodgers(before):
+        if self._move_long_lived(before):
             self._poor_steps = 0
         elif self._plan is not None and not np.array_equal(before.sizes, last.sizes):
             self._poor_steps = 1  # No one plan suits steps that differ. They use the gaps.
         elif self._poor_steps >= 2 + 2 * self._attempts**2:  # Back off, if steps swing to and fro.
             self._plan_again(self._first, before, last)
 
-    def _evict_lodgers(self, before: Log) -> bool:
+    def _move_long_lived(self, before: AllocationLog) -> bool:
         """Give spare room to the rows whose blocks lived for over a step, if there are any.
 
         Accumulated gradients do so: one step makes them, and the next ones need their ranges.
@@ -162,8 +171,8 @@ class StepArena:
         if self._session.set_arena(self._stats.arena_bytes, span=span):
             self._span = span
 
-    def _step_aside(self, tally: Tally) -> None:
-        if not tally.total_bytes:
+    def _step_aside(self, counts: AllocationCounts) -> None:
+        if not counts.total_bytes:
             cause = "its steps allocate nothing on the CPU"
         elif self._plan is None:
             cause = "its steps could not be planned"
@@ -176,8 +185,8 @@ class StepArena:
         self._stats = replace(self._stats, arena_bytes=0, stepped_aside=True)
         self.close()
 
-    def _plan_again(self, first: Log, before: Log, last: Log) -> None:
-        """Plan, and save the plan. Training goes on whatever fails."""
+    def _plan_again(self, first: AllocationLog, before: AllocationLog, last: AllocationLog) -> None:
+        """Plan, and save the plan."""
         self._poor_steps = 0
         self._attempts += 1
         self._session.rest()  # The planner's process needs memory too.
@@ -196,9 +205,11 @@ class StepArena:
             raise CapacityError(f"There is no memory for an arena of {size:,} bytes.")
         self._session.rest()
         self._span = _span(size)
-        self._plan, self._stats = plan, replace(self._stats, arena_bytes=size)
+        self._plan = plan
+        self._stats = replace(self._stats, arena_bytes=size)
         # What outlives a step has no offset. The heap suits a loss that is kept, but not gradients.
-        self._steady, self._steps_on_table = plan.steady.copy(), 0
+        self._steady = plan.steady.copy()
+        self._steps_on_table = 0
         sizes, offsets = self._steady.T
         offsets[(offsets == NOWHERE) & (sizes >= mmap.PAGESIZE)] = _SPARE_ROOM
 

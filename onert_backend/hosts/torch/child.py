@@ -19,10 +19,10 @@ def call_in_child(target: str, *arguments: Any) -> Any:
         PlanError: If the child stops for any other cause.
     """
     with tempfile.TemporaryDirectory() as folder:
-        letter = Path(folder, "call.pickle")
-        letter.write_bytes(pickle.dumps((target, arguments)))
+        message = Path(folder, "call.pickle")
+        message.write_bytes(pickle.dumps((target, arguments)))
         done = subprocess.run(
-            [sys.executable, "-P", "-m", __name__, letter],
+            [sys.executable, "-P", "-m", __name__, message],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -33,20 +33,20 @@ def call_in_child(target: str, *arguments: Any) -> Any:
             raise PlanError(
                 f"The planner stopped with status {done.returncode}. {done.stderr[-500:]}"
             )
-        answer = pickle.loads(letter.read_bytes())
+        answer = pickle.loads(message.read_bytes())
     if isinstance(answer, OnertBackendError):
         raise answer
     return answer
 
 
-def _answer(letter: Path) -> None:
-    target, arguments = pickle.loads(letter.read_bytes())
+def _answer(message: Path) -> None:
+    target, arguments = pickle.loads(message.read_bytes())
     module, name = target.split(":")
     try:
         answer = getattr(importlib.import_module(module), name)(*arguments)
     except OnertBackendError as error:
         answer = error
-    letter.write_bytes(pickle.dumps(answer))
+    message.write_bytes(pickle.dumps(answer))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import torch
 
-from onert_backend.hosts.torch.census import instances_of
+from onert_backend.hosts.torch.live_objects import instances_of
 
 _logger = logging.getLogger(__name__)
 

@@ -13,10 +13,10 @@ struct Slot {
 
 constexpr int64_t kNoRow = -1;
 
-class Cursor {
+class TableCursor {
  public:
-  Cursor() = default;
-  Cursor(const Slot* table, int64_t length) : table_(table, table + length) {}
+  TableCursor() = default;
+  TableCursor(const Slot* table, int64_t length) : table_(table, table + length) {}
 
   int64_t offset(int64_t row) const { return table_[row].offset; }
 
@@ -65,6 +65,8 @@ class Cursor {
 
   std::vector<Slot> table_;
   std::array<int64_t, kAgreement> recent_{};
-  int64_t next_ = 0, since_stray_ = kAgreement, strays_ = 0;
+  int64_t next_ = 0;
+  int64_t since_stray_ = kAgreement;
+  int64_t strays_ = 0;
   int64_t lead_bytes_ = 0;  // of the requests that had a row, over those that had none
 };

@@ -10,7 +10,7 @@ from onert_backend.fitting.facts import training_facts
 from onert_backend.fitting.limits import Limits
 from onert_backend.fitting.verdict import Details, Fit, Label
 from onert_backend.hosts.torch.lifetimes import ALIGNMENT
-from onert_backend.hosts.torch.record import Block, Kind, Phase, StepRecord
+from onert_backend.hosts.torch.record import Block, StepPhase, StepRecord, StorageKind
 from onert_backend.planning.problem import Problem
 from onert_backend.report.page import write_report
 
@@ -19,16 +19,16 @@ _NOT_COUNTED = (
     "inside an operator are not."
 )
 _MEANINGS = {
-    Kind.WEIGHTS.value: "the parameters and buffers of the modules",
-    Kind.STATE.value: "what the optimizer keeps, and its temporary tensors",
-    Kind.INPUTS.value: "the batch, and other tensors from before the step",
-    Kind.GRADIENTS.value: "all that the backward pass makes",
-    Kind.ACTIVATIONS.value: "all that the forward pass makes",
+    StorageKind.WEIGHTS.value: "the parameters and buffers of the modules",
+    StorageKind.STATE.value: "what the optimizer keeps, and its temporary tensors",
+    StorageKind.INPUTS.value: "the batch, and other tensors from before the step",
+    StorageKind.GRADIENTS.value: "all that the backward pass makes",
+    StorageKind.ACTIVATIONS.value: "all that the forward pass makes",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
-class Description:
+class StepDescription:
     """A recorded step, and what to say of it."""
 
     record: StepRecord
@@ -44,20 +44,24 @@ class Description:
 
     def problem(self) -> Problem:
         """Return the step's tensors. An id is like "activations: mlp.0 addmm float32[64, 512]"."""
-        blocks, seen, ids = self.blocks, Counter[str](), []
+        blocks = self.blocks
+        seen = Counter[str]()
+        ids = []
         for block in blocks:
             name = f"{block.kind}: {block.name}"
             seen[name] += 1
             ids.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
-        lower, upper = [block.born for block in blocks], [block.died for block in blocks]
+        lower = [block.born for block in blocks]
+        upper = [block.died for block in blocks]
         return Problem(lower, upper, [block.size for block in blocks], ids=ids, alignment=ALIGNMENT)
 
     def verdict(self) -> Fit:
         """Return the bytes at the step's peak, with its tensors placed. This loads Numba."""
-        (time, peak), operators = self.record.peak(), self.record.operators
+        time, peak = self.record.peak()
+        operators = self.record.operators
         labels = [_label(block) for block in self.blocks]
         steps = {k: f"{each.phase} {each.module} {each.name}" for k, each in enumerate(operators)}
-        replays = [each.module or each.name for each in operators if each.phase is Phase.REPLAY]
+        replays = [each.module or each.name for each in operators if each.phase is StepPhase.REPLAY]
         return Fit(
             parts={kind.value: size for kind, size in self.record.totals(time).items()},
             plan=plan(self.problem(), planner="greedy"),
@@ -82,6 +86,6 @@ def _label(block: Block) -> Label:
     return Label(block.origin or kind, kind, block.shape, block.dtype, block.operator)
 
 
-def write_step_report(description: Description, path: StrPath) -> None:
+def write_step_report(description: StepDescription, path: StrPath) -> None:
     """Write a step's report."""
     write_report(description.verdict(), path)

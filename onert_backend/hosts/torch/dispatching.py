@@ -108,6 +108,7 @@ def unwatched() -> Iterator[None]:
         yield
 
 
+@cache
 def has_other_derivative(function: Any) -> bool:
     """Whether an operator's autograd node needs `hide_from_modes`."""
     names = function.overloadpacket.__name__, function.__name__

@@ -10,7 +10,7 @@ import numpy as np
 from onert_backend._values import INT64_MAX, Int64Array
 
 
-class Kind(StrEnum):
+class StorageKind(StrEnum):
     """What a storage is for. A module's buffers count as weights."""
 
     WEIGHTS = "weights"
@@ -20,7 +20,7 @@ class Kind(StrEnum):
     ACTIVATIONS = "activations"
 
 
-class Phase(StrEnum):
+class StepPhase(StrEnum):
     """The part of a step in which an operator ran."""
 
     FORWARD = "forward"
@@ -29,12 +29,12 @@ class Phase(StrEnum):
     OPTIMIZER = "optimizer"
 
 
-class Operator(NamedTuple):
+class RecordedOperator(NamedTuple):
     """One call. A backward operator has the module of the forward one that it differentiates."""
 
     name: str
     module: str
-    phase: Phase
+    phase: StepPhase
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -53,7 +53,7 @@ class Block:
     shape: tuple[int, ...]
     dtype: str
     device: str
-    kind: Kind
+    kind: StorageKind
     module: str = ""
     operator: str = ""
     born: int = 0
@@ -74,7 +74,7 @@ class Block:
 class StepRecord:
     """One step. Time is a position in `operators`, which leaves out those that only make views."""
 
-    operators: list[Operator] = field(default_factory=list)
+    operators: list[RecordedOperator] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
 
     def load(self) -> Int64Array:
@@ -86,7 +86,9 @@ class StepRecord:
         """Return the step as it would go again: with the optimizer's state there from the start."""
         end = len(self.operators)
         blocks = [
-            replace(block, born=0) if block.kind is Kind.STATE and block.died >= end else block
+            replace(block, born=0)
+            if block.kind is StorageKind.STATE and block.died >= end
+            else block
             for block in self.blocks
         ]
         return StepRecord(self.operators, blocks)
@@ -96,9 +98,9 @@ class StepRecord:
         load = self.load()
         return int(load.argmax()), int(load.max())
 
-    def totals(self, time: int) -> dict[Kind, int]:
+    def totals(self, time: int) -> dict[StorageKind, int]:
         """Return the bytes of each kind that are live at a time."""
-        totals = dict.fromkeys(Kind, 0)
+        totals = dict.fromkeys(StorageKind, 0)
         for block in self.live_at(time):
             totals[block.kind] += block.size
         return totals

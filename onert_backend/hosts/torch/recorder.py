@@ -1,4 +1,9 @@
-"""Watching a step: every operator that it calls, where in the model, and on which storages."""
+"""Watching a step: every operator that it calls, where in the model, and on which storages.
+
+1. Watching changes no result. `dispatching` sees to that.
+2. Only the step's own thread is watched, and its backward pass.
+3. An operator that only makes a view takes no time in the record.
+"""
 
 import bisect
 import threading
@@ -17,31 +22,31 @@ from torch.optim.optimizer import (
 )
 from torch.utils._pytree import tree_leaves
 
-from onert_backend.hosts.torch.census import Census
 from onert_backend.hosts.torch.dispatching import (
     OperatorMode,
     has_other_derivative,
     hide_from_modes,
 )
-from onert_backend.hosts.torch.ledger import Entry, Ledger, parts_of
-from onert_backend.hosts.torch.record import Kind, Operator, Phase, StepRecord
+from onert_backend.hosts.torch.live_objects import LiveObjects
+from onert_backend.hosts.torch.record import RecordedOperator, StepPhase, StepRecord, StorageKind
+from onert_backend.hosts.torch.storages import StorageRef, StorageTracker, parts_of
 
 
-class Call(NamedTuple):
-    """An operator with its arguments, and the tensors among them, and their storages' entries."""
+class OperatorCall(NamedTuple):
+    """An operator with its arguments, and the tensors among them, and their storages' bytes."""
 
     function: Any
     arguments: tuple[Any, ...]
     options: dict[str, Any]
-    operator: Operator
+    operator: RecordedOperator
     tensors: list[torch.Tensor]
-    entries: list[Entry | None]
+    input_bytes: int
 
 
-class Guide(Protocol):
+class CallHandler(Protocol):
     """Has a say in how a step's calls are made."""
 
-    def run(self, call: Call, perform: Callable[[Call], Any]) -> Any:
+    def run(self, call: OperatorCall, perform: Callable[[OperatorCall], Any]) -> Any:
         """Make a call, through `perform`, and return its result."""
 
 
@@ -77,29 +82,31 @@ class Recorder:
     """
 
     def __init__(self) -> None:
-        self.census, self.ledger = Census(), Ledger()
+        self._existing = LiveObjects()
+        self.storages = StorageTracker()
         self.record: StepRecord | None = None
-        self.unseen = self.census.storages
+        self.unseen = self._existing.storages
         self._names = weakref.WeakKeyDictionary[torch.nn.Module, str]()
         self._counted = weakref.WeakSet[torch.optim.Optimizer]()
         self._stepped = weakref.WeakSet[torch.optim.Optimizer]()  # inside a step
-        self._guide: Guide | None = None
-        self._shy_result: torch.Tensor | None = None  # whose node does not exist yet
+        self._handler: CallHandler | None = None
+        self._result_to_hide: torch.Tensor | None = None  # whose node does not exist yet
         self._reset()
         # PyTorch would warn of our hooks, which the user can do nothing about.
         warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global")
 
     @contextmanager
-    def step(self, inputs: Any, guide: Guide | None = None) -> Iterator[None]:
+    def step(self, inputs: Any, handler: CallHandler | None = None) -> Iterator[None]:
         """Record what this thread does."""
         self._reset()
-        self._guide, self.ledger.on_found = guide, self._on_found
-        self.ledger.begin()
+        self._handler = handler
+        self.storages.on_found = self._on_found
+        self.storages.begin()
         self._count_outside_state()
-        for entry in self.ledger.entries():
-            self.unseen.pop(entry.key, None)
+        for ref in self.storages.refs():
+            self.unseen.pop(ref.key, None)
         given = [leaf for leaf in tree_leaves(inputs) if isinstance(leaf, torch.Tensor)]
-        arguments = {entry.key for entry in map(self.ledger.touch, given) if entry}
+        arguments = {ref.key for ref in map(self.storages.touch, given) if ref}
         try:
             with ExitStack() as stack:
                 stack.enter_context(register_module_forward_pre_hook(self._enter_module))
@@ -111,12 +118,14 @@ class Recorder:
                 stack.enter_context(OperatorMode(self._dispatch))
                 yield
         finally:
-            self._guide = self.ledger.on_found = self._shy_result = None
-            record = self.ledger.end()
+            self._handler = None
+            self._result_to_hide = None
+            self.storages.on_found = None
+            record = self.storages.end()
             self.unseen.clear()
-            for entry in self.ledger.entries():  # such as a moving average of the weights
-                if entry.block.kind is Kind.INPUTS and entry.key not in arguments:
-                    self.unseen[entry.key] = entry.block.size
+            for ref in self.storages.refs():  # such as a moving average of the weights
+                if ref.block.kind is StorageKind.INPUTS and ref.key not in arguments:
+                    self.unseen[ref.key] = ref.block.size
         self.record = record
 
     @property
@@ -127,84 +136,74 @@ class Recorder:
     def count_new_state(self) -> None:
         """Add to the last record the state that its optimizers have made since."""
         self._count_outside_state()
-        self.ledger.end()
+        self.storages.end()
 
     def _count_outside_state(self) -> None:
         """An optimizer that runs between steps, as the `Trainer`'s does, makes its state unseen."""
         for optimizer in self._counted - self._stepped:
             self._count(optimizer)
 
-    def _perform(self, call: Call) -> Any:
+    def _perform(self, call: OperatorCall) -> Any:
         """Run an operator, and count its results."""
         result = call.function(*call.arguments, **call.options)
-        self._count_results(call.operator, results_in(result))
+        self.storages.add_operator(call.operator, results_in(result))
         return result
-
-    def _count_results(self, operator: Operator, results: list[torch.Tensor]) -> None:
-        self.ledger.record.operators.append(operator)
-        for tensor in results:
-            for part in parts_of(tensor):
-                self.ledger.made(part, operator)
 
     def _reset(self) -> None:
         self._thread = threading.get_ident()
         self._optimizers = 0  # that are in their step
         self._modules = [""]  # that are being called, the innermost last
         # From each of these numbers on, autograd's nodes belong to the module beside it.
-        self._first_nodes, self._node_modules = [0], [""]
+        self._first_nodes = [0]
+        self._node_modules = [""]
 
     def _dispatch(self, function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         # A collective's worker threads inherit the mode. What they touch is counted here.
         if threading.get_ident() != self._thread and torch._C._current_graph_task_id() < 0:
             return function(*arguments, **options)
-        if self._shy_result is not None:
-            self._look_away_from(self._shy_result.grad_fn)
-            self._shy_result = None
+        if self._result_to_hide is not None:
+            self._hide(self._result_to_hide.grad_fn)
+            self._result_to_hide = None
         if isinstance(function, torch._ops.HigherOrderOperator):  # such as `cond`, which is opaque
-            return self._run_opaque(function, arguments, options)
-        name, is_view, is_shy = _describe(function)
-        if is_view:
+            operator = self._operator(function.name())
+            return self._perform(OperatorCall(function, arguments, options, operator, [], 0))
+        if _touches_no_bytes(function):
             if isinstance(arguments[0], torch.nn.Parameter):  # Its views do not say so.
-                self.ledger.touch(arguments[0])
+                self.storages.touch(arguments[0])
             return function(*arguments, **options)
         tensors = tensors_in((*arguments, *options.values()) if options else arguments)
-        entries = [self.ledger.touch(part) for tensor in tensors for part in parts_of(tensor)]
-        call = Call(function, arguments, options, self._operator(name), tensors, entries)
-        result = self._guide.run(call, self._perform) if self._guide else self._perform(call)
-        if is_shy:
-            self._shy_result = results_in(result)[0]
+        refs = [self.storages.touch(part) for tensor in tensors for part in parts_of(tensor)]
+        input_bytes = sum(ref.block.size for ref in refs if ref)
+        operator = self._operator(function.overloadpacket.__name__)
+        call = OperatorCall(function, arguments, options, operator, tensors, input_bytes)
+        result = self._handler.run(call, self._perform) if self._handler else self._perform(call)
+        if has_other_derivative(function):
+            self._result_to_hide = results_in(result)[0]
         return result
 
-    def _run_opaque(
-        self, function: Any, arguments: tuple[Any, ...], options: dict[str, Any]
-    ) -> Any:
-        result = function(*arguments, **options)
-        self._count_results(self._operator(function.name()), results_in(result))
-        return result
-
-    def _look_away_from(self, node: Any) -> None:
+    def _hide(self, node: Any) -> None:
         """Let an autograd node run unwatched, and count only what it returns."""
         if node is None:
             return
         name = node.name()
-        record = weakref.ref(self.ledger.record)
+        record = weakref.ref(self.storages.record)
 
         def count(gradients: Any) -> None:
-            if record() is self.ledger.record and self.ledger.on_found:
-                self._count_results(self._operator(name), tensors_in(gradients))
+            if record() is self.storages.record and self.storages.on_found:
+                self.storages.add_operator(self._operator(name), tensors_in(gradients))
 
         hide_from_modes(node, count)
 
-    def _operator(self, name: str) -> Operator:
+    def _operator(self, name: str) -> RecordedOperator:
         if self._optimizers:
-            return Operator(name, "", Phase.OPTIMIZER)
+            return RecordedOperator(name, "", StepPhase.OPTIMIZER)
         node = torch._C._current_autograd_node()
         if node is None:
-            return Operator(name, self._modules[-1], Phase.FORWARD)
+            return RecordedOperator(name, self._modules[-1], StepPhase.FORWARD)
         if len(self._modules) > 1 or torch.is_grad_enabled():  # as under a model's checkpointing
-            return Operator(name, self._modules[-1], Phase.FORWARD)
+            return RecordedOperator(name, self._modules[-1], StepPhase.FORWARD)
         position = bisect.bisect_right(self._first_nodes, node._sequence_nr()) - 1
-        return Operator(name, self._node_modules[position], Phase.BACKWARD)
+        return RecordedOperator(name, self._node_modules[position], StepPhase.BACKWARD)
 
     def _is_watching(self) -> bool:
         """Whether a hook is ours to act on: not in another thread, nor traced by a compiler."""
@@ -232,7 +231,7 @@ class Recorder:
             self._names[module] = name or type(module).__name__
         for name, tensor in (*root.named_parameters(), *root.named_buffers()):
             if not torch.nn.parameter.is_lazy(tensor):
-                self.ledger.label(tensor, Kind.WEIGHTS, name)
+                self.storages.label(tensor, StorageKind.WEIGHTS, name)
 
     def _enter_optimizer(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
         if self._is_watching():
@@ -246,33 +245,31 @@ class Recorder:
         self._count(optimizer)
         for weight, name in self._weights_of(optimizer):
             if weight.grad is not None:
-                self.ledger.label(weight.grad, Kind.GRADIENTS, name)
+                self.storages.label(weight.grad, StorageKind.GRADIENTS, name)
 
-    def _on_found(self, entry: Entry) -> None:
+    def _on_found(self, ref: StorageRef) -> None:
         """A weight's optimizer takes room all along, though the step comes to it last."""
-        self.unseen.pop(entry.key, None)
-        optimizer = self.census.optimizers.get(entry.key)
+        self.unseen.pop(ref.key, None)
+        optimizer = self._existing.optimizers.get(ref.key)
         if optimizer is not None and optimizer not in self._counted:
             self._count(optimizer)
 
     def _count(self, optimizer: torch.optim.Optimizer) -> None:
         self._counted.add(optimizer)
         for weight, name in self._weights_of(optimizer):
-            self.ledger.label(weight, Kind.WEIGHTS)
+            self.storages.label(weight, StorageKind.WEIGHTS)
             for state in tensors_in(optimizer.state.get(weight, {}).values()):
-                self.ledger.label(state, Kind.STATE, name)
+                self.storages.label(state, StorageKind.STATE, name)
 
     def _weights_of(self, optimizer: torch.optim.Optimizer) -> Iterator[tuple[torch.Tensor, str]]:
         for group in optimizer.param_groups:
             for weight in group["params"]:
                 if not torch.nn.parameter.is_lazy(weight):
-                    entry = self.ledger.touch(weight)
-                    yield weight, entry.block.module if entry else ""
+                    ref = self.storages.touch(weight)
+                    yield weight, ref.block.module if ref else ""
 
 
 @cache
-def _describe(function: Any) -> tuple[str, bool, bool]:
-    """Return an operator's name, whether it touches no bytes, and `has_other_derivative`."""
-    name = function.overloadpacket.__name__
-    is_view = function.is_view or name == "_unsafe_view" or function.namespace == "profiler"
-    return name, is_view, has_other_derivative(function)
+def _touches_no_bytes(function: Any) -> bool:
+    is_view = function.is_view or function is torch.ops.aten._unsafe_view.default
+    return is_view or function.namespace == "profiler"

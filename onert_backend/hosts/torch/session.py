@@ -33,11 +33,12 @@ def shim() -> ctypes.CDLL:
     library = load_shim()
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, name)
-        function.restype, function.argtypes = result, arguments
+        function.restype = result
+        function.argtypes = arguments
     return library
 
 
-class Tally(NamedTuple):
+class AllocationCounts(NamedTuple):
     """A step's allocations: those served from the arena, and those that missed it.
 
     Attributes:
@@ -62,7 +63,7 @@ class Tally(NamedTuple):
         return self.served_bytes + self.missed_bytes
 
 
-class Log(NamedTuple):
+class AllocationLog(NamedTuple):
     """One step's allocations, in order. Allocation k is made at time k.
 
     Time counts on through the next step. What is still live has died at INT64_MAX. `rows`
@@ -74,7 +75,7 @@ class Log(NamedTuple):
     rows: Int64Array
 
 
-class Session:
+class AllocatorSession:
     """One wrapper's share of the allocator. Use it from one thread at a time."""
 
     def __init__(self) -> None:
@@ -86,7 +87,8 @@ class Session:
             )
         self.close = weakref.finalize(self, self._shim.shim_close, self._handle)
         self.close.atexit = False  # A daemon thread may still be in a step.
-        self.tally = self._tally_before = Tally()
+        self.counts = AllocationCounts()
+        self._counts_before = AllocationCounts()
 
     def set_arena(self, planned: int, *, span: int) -> bool:
         """Take a new arena, if there is room. What `span` has beyond `planned` is spare."""
@@ -99,22 +101,25 @@ class Session:
     @contextmanager
     def step(self, table: Int64Array) -> Iterator[None]:
         """Log this thread's allocations, and serve them by a table of (size, offset) rows."""
-        outer, counts = self._shim.shim_active(), np.zeros(len(Tally._fields), np.int64)
+        outer = self._shim.shim_active()
+        counts = np.zeros(len(AllocationCounts._fields), np.int64)
         try:
             self._shim.shim_begin(self._handle, table.ctypes.data, len(table))
             yield
         finally:
             self._shim.shim_end(self._handle, outer, counts.ctypes.data)
-            self._tally_before, self.tally = self.tally, Tally(*counts.tolist())
+            self._counts_before = self.counts
+            self.counts = AllocationCounts(*counts.tolist())
 
-    def logs(self) -> tuple[Log, Log]:
+    def logs(self) -> tuple[AllocationLog, AllocationLog]:
         """Return the logs of the last two steps."""
-        before, last = (tally.served + tally.missed for tally in (self._tally_before, self.tally))
-        records = np.zeros((before + last, len(Log._fields)), np.int64)
+        before = self._counts_before.served + self._counts_before.missed
+        last = self.counts.served + self.counts.missed
+        records = np.zeros((before + last, len(AllocationLog._fields)), np.int64)
         self._shim.shim_read_log(self._handle, records.ctypes.data, len(records))
         sizes, died, rows = records.T
         earlier = np.where(died[:before] < INT64_MAX - before, died[:before] + before, INT64_MAX)
         return (
-            Log(sizes[:before], earlier, rows[:before]),
-            Log(sizes[before:], died[before:], rows[before:]),
+            AllocationLog(sizes[:before], earlier, rows[:before]),
+            AllocationLog(sizes[before:], died[before:], rows[before:]),
         )

@@ -11,7 +11,7 @@ from onert_backend.errors import InvalidInputError
 from onert_backend.formats.plan_json import parse_plan_json, write_plan_json
 from onert_backend.hosts.torch.child import call_in_child
 from onert_backend.hosts.torch.lifetimes import NOWHERE, counterparts, steady_problem
-from onert_backend.hosts.torch.session import Log
+from onert_backend.hosts.torch.session import AllocationLog
 from onert_backend.planning.plan import Plan
 
 _FIELD = "torch_step"
@@ -44,7 +44,7 @@ def load_step_plan(path: StrPath) -> StepPlan:
     return StepPlan(plan, first, steady)
 
 
-def plan_step(first: Log, before: Log, last: Log) -> StepPlan:
+def plan_step(first: AllocationLog, before: AllocationLog, last: AllocationLog) -> StepPlan:
     """Plan the last step, in a child process so that Numba's memory never counts against ours."""
     problem = steady_problem(before, last)
     plan = call_in_child("onert_backend.api:plan", problem)

@@ -18,8 +18,8 @@ from onert_backend.hosts.torch.arena import StepArena
 from onert_backend.hosts.torch.child import call_in_child
 
 if TYPE_CHECKING:
-    from onert_backend.hosts.torch.describing import Description
-    from onert_backend.hosts.torch.watching import Watcher
+    from onert_backend.hosts.torch.describing import StepDescription
+    from onert_backend.hosts.torch.watching import StepObserver
 
 _logger = logging.getLogger(__name__)
 
@@ -70,17 +70,20 @@ class PlannedStep(Generic[_Arguments, _Result]):
         if not callable(step):
             raise InvalidInputError(f"planned takes a function that runs one step, not {step!r}.")
         functools.update_wrapper(self, step, updated=())
-        self._step, self._capacity = step, None if capacity is None else _checked(capacity)
+        self._step = step
+        self._capacity = None if capacity is None else _checked(capacity)
         self._arena = _open_arena(plan_file, self._capacity)
-        self._watcher: Watcher | None = None
-        self._busy, self._closed = threading.Lock(), False
+        self._observer: StepObserver | None = None
+        self._closed = False
+        self._busy = threading.Lock()
         self._turn = nullcontext() if capacity is None else threading.RLock()
 
     @property
     def stats(self) -> StepStats:
         """How the steps have gone so far."""
-        arena, watcher = (vars(part.stats) if part else {} for part in (self._arena, self._watcher))
-        return StepStats(**arena, **watcher)
+        arena = vars(self._arena.stats) if self._arena else {}
+        capacity = vars(self._observer.stats) if self._observer else {}
+        return StepStats(**arena, **capacity)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """Bind like a function, so that `@planned` works on a method. Instances share the plan."""
@@ -93,19 +96,20 @@ class PlannedStep(Generic[_Arguments, _Result]):
             return run_untraced(lambda: self._run(*arguments, **options))
 
     def _run(self, /, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-        # A call from inside the step, or from a second thread, is not a step of its own.
+        # A call from inside the step, or from a second thread that did not wait, is not
+        # a step of its own.
         if not self._busy.acquire(blocking=False):
             return self._step(*arguments, **options)
         try:
             if self._closed:
                 return self._step(*arguments, **options)
-            if self._watcher is None:
-                from onert_backend.hosts.torch.watching import Watcher  # It imports torch.
+            if self._observer is None:
+                from onert_backend.hosts.torch.watching import StepObserver  # It imports torch.
 
-                self._watcher = Watcher(self._capacity)
+                self._observer = StepObserver(self._capacity)
             with self._arena.step() if self._arena else nullcontext():
                 step = functools.partial(self._step, *arguments, **options)
-                return self._watcher.run(step, (arguments, options))
+                return self._observer.run(step, (arguments, options))
         finally:
             self._busy.release()
             if self._closed:
@@ -132,10 +136,10 @@ class PlannedStep(Generic[_Arguments, _Result]):
             )
         write_trace(problem, path)
 
-    def _describe(self) -> "Description":
-        if self._watcher is None:
+    def _describe(self) -> "StepDescription":
+        if self._observer is None:
             raise StateError("No step has been recorded yet. Run two steps first.")
-        return self._watcher.describe(getattr(self._step, "__name__", "The step"))
+        return self._observer.describe(getattr(self._step, "__name__", "The step"))
 
     def close(self) -> None:
         """Give the arena up. Tensors in it stay valid, and later calls run the plain step."""
@@ -153,9 +157,8 @@ class PlannedStep(Generic[_Arguments, _Result]):
 
 
 def _checked(capacity: int | str) -> int:
-    if isinstance(capacity, bool) or not (
-        isinstance(capacity, str) or hasattr(capacity, "__index__")
-    ):
+    is_whole_number = hasattr(capacity, "__index__") and not isinstance(capacity, bool)
+    if not (is_whole_number or isinstance(capacity, str)):
         raise InvalidInputError(
             f'The capacity is a whole number of bytes or text such as "2GiB", not {capacity!r}.'
         )

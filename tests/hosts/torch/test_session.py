@@ -10,14 +10,14 @@ import psutil
 import pytest
 import torch
 
-from onert_backend.hosts.torch.session import Session
+from onert_backend.hosts.torch.session import AllocatorSession
 
 MIB = 1 << 20
 
 
 @pytest.fixture
 def session():
-    session = Session()
+    session = AllocatorSession()
     yield session
     session.close()
 
@@ -58,7 +58,7 @@ def test_live_blocks_keep_their_bytes_whatever_the_table_says(session, seed):
                 is_stray = rng.random() < stray_share
                 live.append((block(rng.choice(choices) if is_stray else size, value), value))
                 free_and_check(rng.randrange(len(live) // 12 + 1))
-        assert session.tally.served > 0
+        assert session.counts.served > 0
         ranges = sorted((tensor.data_ptr(), len(tensor)) for tensor, _ in live)
         assert all(start % 64 == 0 for start, _ in ranges)
         assert all(a + size <= b for (a, size), (b, _) in itertools.pairwise(ranges))
@@ -82,7 +82,7 @@ def test_step_finds_its_place_again_after_a_departure(session, added, left_out, 
     base = blocks[0].data_ptr()
     misplaced = [row for row in blocks if blocks[row].data_ptr() != base + offsets[row]]
     assert len(misplaced) <= most_misplaced
-    assert (session.tally.served, session.tally.missed) == (len(blocks) + len(strays), 0)
+    assert (session.counts.served, session.counts.missed) == (len(blocks) + len(strays), 0)
 
 
 def test_idle_arena_stays_resident_only_until_the_heap_is_needed(session):

@@ -9,22 +9,22 @@ from typing import Any
 import torch
 
 from onert_backend.hosts.torch.dispatching import unwatched
-from onert_backend.hosts.torch.recomputing.rules import Rule
-from onert_backend.hosts.torch.recorder import Call, mapped, results_in
+from onert_backend.hosts.torch.recomputing.rules import ReplayRule
+from onert_backend.hosts.torch.recorder import OperatorCall, mapped, results_in
 
 _MAX_ESTIMATES = 1 << 13
 _SAMPLES = 4  # of a call's time. The least counts, since the first pays for setting up.
 
 
 @dataclass(slots=True)
-class Estimate:
+class CallEstimate:
     """What is known of one operator on tensors of certain shapes."""
 
     size: int
     seconds: float = math.inf
     samples: int = 0
 
-    def measure(self, perform: Callable[[Call], Any], call: Call) -> Any:
+    def measure(self, perform: Callable[[OperatorCall], Any], call: OperatorCall) -> Any:
         """Perform a call, and time it unless that has been done often enough."""
         if self.samples >= _SAMPLES:
             return perform(call)
@@ -37,13 +37,13 @@ class Estimate:
         return result
 
 
-class Estimates:
+class CallEstimates:
     """Remembers the latest estimates."""
 
     def __init__(self) -> None:
-        self._known: dict[Hashable, Estimate] = {}
+        self._known: dict[Hashable, CallEstimate] = {}
 
-    def of(self, call: Call, rule: Rule) -> Estimate:
+    def of(self, call: OperatorCall, rule: ReplayRule) -> CallEstimate:
         """Return the estimate for a call. Its `seconds` are known once it has been measured."""
         if rule.is_elementwise or not rule.allocates:  # Their scalars may change with each step.
             key = call.function, _key(call.tensors)
@@ -53,7 +53,8 @@ class Estimates:
         if estimate is None:
             if len(self._known) >= _MAX_ESTIMATES:
                 del self._known[next(iter(self._known))]
-            estimate = self._known[key] = Estimate(_predicted_size(call) if rule.allocates else 0)
+            estimate = CallEstimate(_predicted_size(call) if rule.allocates else 0)
+            self._known[key] = estimate
         return estimate
 
 
@@ -66,7 +67,7 @@ def _key(item: Any) -> Hashable:
 
 
 @unwatched()
-def _predicted_size(call: Call) -> int:
+def _predicted_size(call: OperatorCall) -> int:
     """Run a call on tensors that have no data. Failing that, guess that it copies its inputs."""
     if call.function.namespace == "aten":
         try:
@@ -77,7 +78,7 @@ def _predicted_size(call: Call) -> int:
             return sum(tensor.untyped_storage().nbytes() for tensor in results_in(result))
         except Exception:  # The shapes depend on the data, or the real call is about to raise too.
             pass
-    return sum(entry.block.size for entry in call.entries if entry is not None)
+    return call.input_bytes
 
 
 def _without_data(item: Any) -> Any:
@@ -86,6 +87,6 @@ def _without_data(item: Any) -> Any:
     return None if isinstance(item, torch.Generator) else item
 
 
-def _wait_for_devices(call: Call) -> None:
+def _wait_for_devices(call: OperatorCall) -> None:
     for device in {each.device for each in call.tensors if not (each.is_cpu or each.is_meta)}:
         torch.get_device_module(device).synchronize(device)

@@ -1,4 +1,9 @@
-"""One step as integers: what it made, what its backward pass needed, and what else was live."""
+"""One step as integers: what it made, what its backward pass unpacked, and what else was live.
+
+1. Values are numbered in the order in which they were made. Roots have no number.
+2. Time is as a `StepRecord` counts it. The tasks cover all of it, in order, with no gap.
+3. The bytes that are live beside the numbered values are each task's *background*.
+"""
 
 import bisect
 from collections import defaultdict
@@ -11,25 +16,27 @@ from onert_backend._values import INT64_MAX, Int64Array
 from onert_backend.hosts.torch.record import StepRecord, load_of
 from onert_backend.planning.recomputing.tasks import Task
 
-NEED = "need"
+UNPACK = "unpack"
 
 
-class Moment(NamedTuple):
-    """A call that can be replayed, or a *need*: an autograd node asking for its saved tensors."""
+class TapeEntry(NamedTuple):
+    """A call that can be replayed, or an autograd node that unpacks its saved tensors."""
 
     name: str
     reads: tuple[int, ...]
     sizes: tuple[int, ...] = ()  # of the values that it makes, which take the next numbers
     reuses: int | None = None
 
-    def covers(self, other: "Moment") -> bool:
+    def covers(self, other: "TapeEntry") -> bool:
         """Whether the other is the same, on tensors that are no larger."""
-        is_alike = self[:2] == other[:2] and len(self.sizes) == len(other.sizes)
-        return is_alike and all(map(int.__ge__, self.sizes, other.sizes))
+        is_same_call = self.name == other.name and self.reads == other.reads
+        if not is_same_call or len(self.sizes) != len(other.sizes):
+            return False
+        return all(ours >= theirs for ours, theirs in zip(self.sizes, other.sizes, strict=True))
 
 
 @dataclass(slots=True)
-class Span:
+class LiveRange:
     """Some bytes over the times from `start` up to `end`, as a `StepRecord` counts time."""
 
     start: int
@@ -38,16 +45,16 @@ class Span:
 
 
 class StepProblem(NamedTuple):
-    """The planner's input, with the moments that it came from and each task's time."""
+    """The planner's input, with the entries that it came from and each task's time."""
 
-    moments: list[Moment]
+    entries: list[TapeEntry]
     tasks: list[Task]
     sizes: list[int]
     times: list[int]
 
     def is_like(self, other: Self) -> bool:
         """Whether the two differ in nothing but what else is live."""
-        return self.moments == other.moments
+        return self.entries == other.entries
 
     def widened(self, other: Self) -> Self:
         """Return the problem whose plan also holds for another that is like this one."""
@@ -67,34 +74,36 @@ class StepProblem(NamedTuple):
 
 
 @dataclass
-class History:
+class StepHistory:
     """What the tape notes as a step runs.
 
     Attributes:
-        spans: For each moment, when it began. A need ends when its node lets go of the tensors.
-        seconds: For each moment, what it takes to replay.
-        stays: Each stretch for which a storage had a value that could be dropped.
-        let_go: By value, when the step's own code let go of it.
+        intervals: For each entry, when it began. An unpack lasts while its node has the tensors.
+        seconds: For each entry, what it takes to replay.
+        residences: Each stretch for which a storage had a value that could be dropped.
+        released: By value, when the step's own code let go of it.
     """
 
-    moments: list[Moment] = field(default_factory=list)
-    spans: list[Span] = field(default_factory=list)
+    entries: list[TapeEntry] = field(default_factory=list)
+    intervals: list[LiveRange] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
-    stays: list[Span] = field(default_factory=list)
-    let_go: dict[int, int] = field(default_factory=dict)
+    residences: list[LiveRange] = field(default_factory=list)
+    released: dict[int, int] = field(default_factory=dict)
     sizes: list[int] = field(default_factory=list)
 
-    def add(self, moment: Moment, span: Span, seconds: float = 0) -> None:
-        self.moments.append(moment)
-        self.spans.append(span)
+    def add(self, entry: TapeEntry, interval: LiveRange, seconds: float = 0) -> None:
+        self.entries.append(entry)
+        self.intervals.append(interval)
         self.seconds.append(seconds)
-        self.sizes += moment.sizes
+        self.sizes += entry.sizes
 
     def problem(self, record: StepRecord) -> StepProblem:
-        """Return a task for each moment, and one more for what follows each need and the last."""
-        during, before = (self._background(record, delay) for delay in (0, 1))
+        """Return a task for each entry, and one more for what follows each unpack and the last."""
+        during = self._background(record, delay=0)
+        before = self._background(record, delay=1)
         end = len(record.operators)
-        tasks, starts = list[Task](), list[int]()
+        tasks: list[Task] = []
+        starts: list[int] = []
 
         def add(task: Task, start: int, stop: int) -> int:
             background = int(during[start:stop].max(initial=0))
@@ -102,30 +111,33 @@ class History:
             starts.append(start)
             return stop
 
-        now = values = 0
-        next_starts = [span.start for span in self.spans[1:]] + [end]
-        for moment, span, seconds, next_start in zip(
-            self.moments, self.spans, self.seconds, next_starts, strict=False
+        now = 0
+        values = 0
+        next_starts = [interval.start for interval in self.intervals[1:]] + [end]
+        for entry, interval, seconds, next_start in zip(
+            self.entries, self.intervals, self.seconds, next_starts, strict=False
         ):
-            if moment.name == NEED:
-                need = Task(0, moment.reads, (), may_remake=True)
-                now = add(need, span.start, min(span.end, next_start))
+            if entry.name == UNPACK:
+                unpack = Task(0, entry.reads, (), may_remake=True)
+                now = add(unpack, interval.start, min(interval.end, next_start))
                 now = add(Task(0, (), ()), now, next_start)
             else:
-                writes = range(values, values := values + len(moment.sizes))
-                task = Task(int(1e9 * seconds), moment.reads, writes, True, reuses=moment.reuses)
-                now = add(task, now, span.end)
+                writes = range(values, values + len(entry.sizes))
+                values = writes.stop
+                task = Task(int(1e9 * seconds), entry.reads, writes, True, reuses=entry.reuses)
+                now = add(task, now, interval.end)
         add(Task(0, (), ()), now, end)
 
         holds = defaultdict(list)
         for value in range(values):
-            holds[bisect.bisect_left(starts, self.let_go.get(value, end)) - 1].append(value)
+            last_task = bisect.bisect_left(starts, self.released.get(value, end)) - 1
+            holds[last_task].append(value)
         tasks = [task._replace(holds=holds[number]) for number, task in enumerate(tasks)]
-        return StepProblem(self.moments, tasks, self.sizes, starts)
+        return StepProblem(self.entries, tasks, self.sizes, starts)
 
     def _background(self, record: StepRecord, delay: int) -> Int64Array:
         """Return the bytes beside the values at each time. A delay leaves out the newly made."""
         length = len(record.operators)
         blocks = [(block.born + delay, block.died, block.size) for block in record.blocks]
-        stays = [(stay.start + delay, stay.end, stay.size) for stay in self.stays]
-        return np.maximum(load_of(blocks, length) - load_of(stays, length), 0)
+        residences = [(each.start + delay, each.end, each.size) for each in self.residences]
+        return np.maximum(load_of(blocks, length) - load_of(residences, length), 0)

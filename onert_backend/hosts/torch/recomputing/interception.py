@@ -11,58 +11,45 @@ On any thread but a step's, the wrappers only pass the call on.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch._C import _autograd
 from torch.autograd.function import _SingleLevelFunction
 from torch.utils._pytree import tree_leaves
 
-
-class Listener(Protocol):
-    """Follows the step on one thread."""
-
-    def pack(self, tensor: torch.Tensor) -> Any:
-        """Return what autograd should save in place of a tensor."""
-
-    def unpack(self, packed: Any) -> torch.Tensor:
-        """Return the tensor that was saved."""
-
-    def before_write(self, storage: torch.UntypedStorage) -> None:
-        """Note that a storage is about to lose its contents."""
-
-    def keep(self, tensor: torch.Tensor) -> None:
-        """Note that a tensor may be written where we cannot see."""
+from onert_backend.hosts.torch.recomputing.saved_tensors import SavedTensorHooks
+from onert_backend.hosts.torch.recomputing.store import ValueStore
 
 
-class _Thread(threading.local):
-    listener: Listener | None = None
+class _ThreadState(threading.local):
+    """That of the step on this thread, if one is running."""
+
+    hooks: SavedTensorHooks | None = None
+    store: ValueStore | None = None
     is_banned = False  # Our hooks are off, until the ban on hooks is lifted.
 
 
-_thread = _Thread()
+_thread = _ThreadState()
 
 
 @contextmanager
-def intercepting(listener: Listener) -> Iterator[None]:
-    """Tell a listener what this thread does."""
+def intercepting(hooks: SavedTensorHooks, store: ValueStore) -> Iterator[None]:
+    """Put a step's hooks in force on this thread, and tell its store what the thread does."""
     # Autograd uses only the innermost hooks, and a caller's own may change what is saved.
     if _innermost_pack_hook() or not _autograd._saved_tensors_hooks_is_enabled():
         yield
         return
-    with _wrappers.installed(), torch.autograd.graph.saved_tensors_hooks(*_hooks_of(listener)):
-        outer = _thread.listener
-        _thread.listener = listener
+    outer = _thread.hooks, _thread.store
+    with _wrappers.installed(), torch.autograd.graph.saved_tensors_hooks(hooks.pack, hooks.unpack):
+        _thread.hooks = hooks
+        _thread.store = store
         try:
             yield
         finally:
-            _thread.listener = outer
-
-
-def _hooks_of(listener: Listener) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return listener.pack, listener.unpack
+            _thread.hooks, _thread.store = outer
 
 
 def _innermost_pack_hook() -> Any:
@@ -72,15 +59,15 @@ def _innermost_pack_hook() -> Any:
 
 def _pause_hooks() -> bool:
     """Take our hooks off if they are in force, and return whether they were."""
-    are_ours = _thread.listener is not None and _innermost_pack_hook() == _thread.listener.pack
+    are_ours = _thread.hooks is not None and _innermost_pack_hook() == _thread.hooks.pack
     if are_ours:
         _autograd._pop_saved_tensors_default_hooks()
     return are_ours
 
 
 def _resume_hooks() -> None:
-    assert _thread.listener is not None
-    _autograd._push_saved_tensors_default_hooks(*_hooks_of(_thread.listener))
+    assert _thread.hooks is not None
+    _autograd._push_saved_tensors_default_hooks(_thread.hooks.pack, _thread.hooks.unpack)
 
 
 _plain_resize = torch.UntypedStorage.resize_
@@ -89,16 +76,16 @@ _plain_lift_ban = _autograd._saved_tensors_hooks_enable
 
 
 def _resize(storage: torch.UntypedStorage, size: int) -> Any:
-    if _thread.listener is not None:
-        _thread.listener.before_write(storage)
+    if _thread.store is not None:
+        _thread.store.before_write(storage)
     return _plain_resize(storage, size)
 
 
 def _apply(function: Any, /, *arguments: Any, **options: Any) -> Any:
-    if _thread.listener is not None:
+    if _thread.store is not None:
         for argument in tree_leaves((arguments, options)):
             if isinstance(argument, torch.Tensor):
-                _thread.listener.keep(argument)
+                _thread.store.keep(argument)
     is_paused = _pause_hooks()
     try:
         return super(_SingleLevelFunction, function).apply(*arguments, **options)

@@ -1,4 +1,8 @@
-"""What each operator writes, and whether running it again gives the same bits."""
+"""What each call writes, and whether running it again gives the same bits.
+
+1. A call is replayed only if its operator is listed in `replayable`, and all its tensors are plain.
+2. A call writes what its schema says, what the tables here add, and every tensor of a collective.
+"""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -6,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from onert_backend.hosts.torch.recomputing.replayable import is_listed
-from onert_backend.hosts.torch.recorder import Call, tensors_in
+from onert_backend.hosts.torch.recorder import OperatorCall, tensors_in
 
 # They write every element of their first argument, and read none.
 _FILLS = {"bernoulli_", "normal_", "uniform_", "exponential_", "fill_", "zero_", "copy_"}
@@ -23,7 +27,7 @@ _UNDECLARED_WRITES = {
 }
 
 
-class Rule(NamedTuple):
+class ReplayRule(NamedTuple):
     """What is known of an operator.
 
     Attributes:
@@ -45,9 +49,11 @@ class Rule(NamedTuple):
 
 
 @cache
-def rule_for(function: Any) -> Rule:
+def rule_for(function: Any) -> ReplayRule:
     """Return an operator's rule."""
-    name, schema, tags = function.overloadpacket.__name__, function._schema, function.tags
+    name = function.overloadpacket.__name__
+    schema = function._schema
+    tags = function.tags
     undeclared = _UNDECLARED_WRITES.get(name, ())
     written = tuple(
         (position, argument.name)
@@ -55,7 +61,7 @@ def rule_for(function: Any) -> Rule:
         if argument.is_write or position in undeclared or function.namespace == "c10d"
     )
     is_in_place = written == ((0, "self"),) and len(schema.returns) == 1
-    return Rule(
+    return ReplayRule(
         written=written,
         is_replayable=is_listed(function) and (is_in_place or not written),
         is_foreign=function.namespace not in ("aten", "prim"),
@@ -67,7 +73,7 @@ def rule_for(function: Any) -> Rule:
     )
 
 
-def is_replayable(call: Call, rule: Rule) -> bool:
+def is_replayable(call: OperatorCall, rule: ReplayRule) -> bool:
     """Whether this call of an operator, in the state that it finds, is known to be safe."""
     # A mode that was entered before the step may compute anything, and may count its calls.
     has_other_mode = torch._C._len_torch_dispatch_stack() > 0
@@ -79,7 +85,7 @@ def is_replayable(call: Call, rule: Rule) -> bool:
     return True
 
 
-def written_by(call: Call, rule: Rule) -> list[torch.Tensor]:
+def written_by(call: OperatorCall, rule: ReplayRule) -> list[torch.Tensor]:
     """Return the arguments that a call writes."""
     arguments = call.arguments
     if statistics := running_statistics(call, rule):
@@ -90,7 +96,7 @@ def written_by(call: Call, rule: Rule) -> list[torch.Tensor]:
     )
 
 
-def running_statistics(call: Call, rule: Rule) -> list[int]:
+def running_statistics(call: OperatorCall, rule: ReplayRule) -> list[int]:
     """Return the positions of the arguments that a batch norm updates. Its results ignore them."""
     if not (rule.is_batch_norm and call.arguments[_IS_TRAINING]):
         return []
@@ -123,13 +129,13 @@ def fills_storage(tensor: torch.Tensor) -> bool:
     return span * tensor.element_size() == tensor.untyped_storage().nbytes()
 
 
-def device_of(call: Call) -> torch.device:
+def device_of(call: OperatorCall) -> torch.device:
     """Return where a call's results will be."""
     device = call.options.get("device") or (call.tensors[0].device if call.tensors else "cpu")
     return torch.device(device)
 
 
-def generator_of(call: Call) -> Any:
+def generator_of(call: OperatorCall) -> Any:
     """Return the random generator that a call was given, if any."""
     items = *call.arguments, *call.options.values()
     return next((item for item in items if isinstance(item, torch.Generator)), None)

@@ -1,4 +1,4 @@
-"""What the process holds before a first step, which has yet to show what it will touch."""
+"""The tensors and optimizers that exist before a first step has shown what it will touch."""
 
 import gc
 import weakref
@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from onert_backend.hosts.torch.ledger import storage_of
+from onert_backend.hosts.torch.storages import storage_of
 
 
-class Census:
+class LiveObjects:
     """One look through the garbage collector's objects. It keeps none of them alive.
 
     Attributes:

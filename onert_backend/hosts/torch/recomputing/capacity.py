@@ -1,4 +1,9 @@
-"""Holding steps within a capacity: when to plan, and what to tell the user."""
+"""Holding steps within a capacity: when to plan, and what to tell the user.
+
+1. The limit that steps keep to is the capacity, until a step shows that it cannot be met.
+2. Once a step has gone over, the statistics and the report both say so for good.
+3. Training goes on whatever fails in planning, since evicting needs no schedule.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -11,11 +16,11 @@ import torch
 from onert_backend._values import format_bytes
 from onert_backend.errors import OnertBackendError
 from onert_backend.hosts.torch.compiling import has_compiled
-from onert_backend.hosts.torch.recomputing.estimates import Estimates
-from onert_backend.hosts.torch.recomputing.holding import Holder
-from onert_backend.hosts.torch.recomputing.schedule import Schedule, plan_schedule
+from onert_backend.hosts.torch.recomputing.estimates import CallEstimates
+from onert_backend.hosts.torch.recomputing.eviction import EvictionPolicy
+from onert_backend.hosts.torch.recomputing.schedule import ReplaySchedule, plan_schedule
 from onert_backend.hosts.torch.recomputing.tape import Tape
-from onert_backend.hosts.torch.record import Kind, StepRecord
+from onert_backend.hosts.torch.record import StepRecord, StorageKind
 from onert_backend.hosts.torch.recorder import Recorder
 
 _logger = logging.getLogger(__name__)
@@ -39,7 +44,7 @@ class CapacityStats:
     extra_work: float = 0
 
 
-class Governor:
+class CapacityManager:
     """Runs steps within a capacity, or within the least that they allow.
 
     Attributes:
@@ -51,59 +56,70 @@ class Governor:
         self.stats = CapacityStats()
         self.fullest: tuple[StepRecord, float] | None = None
         self._peak_to_beat = 0
-        self._capacity = self._limit = capacity
-        self._recorder, self._estimates = recorder, Estimates()
-        self._schedules: list[Schedule] = []  # the oldest first
-        self._plans = self._steps_to_wait = 0
+        self._capacity = capacity
+        self._limit = capacity
+        self._recorder = recorder
+        self._estimates = CallEstimates()
+        self._schedules: list[ReplaySchedule] = []  # the oldest first
+        self._plans = 0
+        self._steps_to_wait = 0
 
     @contextmanager
     def step(self, inputs: Any) -> Iterator[None]:
         """Run one step on this thread, and afterwards plan if there is cause."""
-        recorder, tightest_first = self._recorder, sorted(self._schedules, key=lambda s: s.size)
-        holder = Holder(recorder.ledger, self._limit, tightest_first, recorder.unseen)
-        tape = Tape(recorder.ledger, holder, self._estimates)
+        storages = self._recorder.storages
+        tightest_first = sorted(self._schedules, key=lambda schedule: schedule.size)
+        policy = EvictionPolicy(storages, self._limit, tightest_first, self._recorder.unseen)
+        tape = Tape(storages, policy, self._estimates)
         with (
             torch.compiler.set_stance("force_eager"),
             torch.autograd.set_multithreading_enabled(False),  # A GPU's backward pass stays here.
-            recorder.step(inputs, tape),
+            self._recorder.step(inputs, tape),
             tape.running(),
         ):
             yield
-        if holder.schedule:
-            holder.schedule.steps_served += 1
+        if policy.schedule:
+            policy.schedule.steps_served += 1
         is_first = self.stats.fits is None
         if is_first and has_compiled():  # Only now, since the step itself may call `torch.compile`.
             _logger.warning("%s", _RUNS_EAGERLY)
-        self._review(holder, recorder.ledger.record)
+        self._review(policy, storages.record)
 
-    def _review(self, holder: Holder, record: StepRecord) -> None:
-        (time, peak), work, did_fit = record.peak(), holder.work, self.stats.fits is not False
+    def _review(self, policy: EvictionPolicy, record: StepRecord) -> None:
+        time, peak = record.peak()
+        did_fit = self.stats.fits is not False
+        self._count(policy, record, peak)
+        needs_plan = peak > self._limit or _is_ill_served(policy)
+        self._limit = policy.limit
+        self._steps_to_wait -= 1
+        schedule = None
+        if needs_plan and self._steps_to_wait <= 0:
+            schedule = self._plan(policy, record.repeated())
+        if peak <= self._capacity:
+            return
+        # With the capacity lost anyway, do not thrash to get below what a schedule reaches.
+        if schedule and schedule.peak > self._capacity:
+            self._limit = max(self._limit, schedule.peak)
+            time = schedule.peak_time
+        if did_fit:
+            _logger.warning("%s", self._explain_miss(record.repeated(), time, peak))
+
+    def _count(self, policy: EvictionPolicy, record: StepRecord, peak: int) -> None:
+        work = policy.work
         most = max(peak, self.stats.peak_bytes)
         self.stats = CapacityStats(
             fits=most <= self._capacity,
             peak_bytes=most,
             extra_work=work.replayed / work.total if work.total else 0,
         )
-        is_unplanned_fit = self.stats.fits and holder.evictions
+        is_unplanned_fit = self.stats.fits and policy.evictions
         if is_unplanned_fit or peak >= self._peak_to_beat:
             self.fullest = record, self.stats.extra_work
             self._peak_to_beat = 0 if is_unplanned_fit else peak
-        is_over, self._limit = peak > self._limit, holder.limit
-        self._steps_to_wait -= 1
-        schedule = None
-        if self._steps_to_wait <= 0 and (is_over or _is_ill_served(holder)):
-            schedule = self._plan(holder, record.repeated())
-        if peak <= self._capacity:
-            return
-        # With the capacity lost anyway, do not thrash to get below what a schedule reaches.
-        if schedule and schedule.peak > self._capacity:
-            self._limit, time = max(self._limit, schedule.peak), schedule.peak_time
-        if did_fit:
-            _logger.warning("%s", self._explain_miss(record.repeated(), time, peak))
 
-    def _plan(self, holder: Holder, record: StepRecord) -> Schedule | None:
-        """Plan for a step, and for the like ones before it. Training goes on whatever fails."""
-        problem = holder.history.problem(record)
+    def _plan(self, policy: EvictionPolicy, record: StepRecord) -> ReplaySchedule | None:
+        """Plan for a step, and for the like ones before it."""
+        problem = policy.history.problem(record)
         older = next((each for each in self._schedules if each.problem.is_like(problem)), None)
         if older and not problem.asks_more_than(older.problem):
             return older
@@ -129,20 +145,23 @@ class Governor:
                 "been there all along. Later steps allow for them."
             )
         totals = record.totals(time)
-        others = sum(size for kind, size in totals.items() if kind is not Kind.ACTIVATIONS)
+        others = sum(size for kind, size in totals.items() if kind is not StorageKind.ACTIVATIONS)
         least = max(self._limit, others)
-        totals[Kind.ACTIVATIONS] = least - others
+        totals[StorageKind.ACTIVATIONS] = least - others
         parts = ", ".join(f"{kind} {format_bytes(size)}" for kind, size in totals.items() if size)
         largest = max(record.live_at(time), key=lambda block: block.size, default=None)
+        culprit = f"The largest tensor is {largest.name}. " if largest else ""
         return (
             f"{opening} The least that was found for it is {format_bytes(least)}, and it goes on "
-            f"at that: {parts}. {f'The largest tensor is {largest.name}. ' if largest else ''}"
+            f"at that: {parts}. {culprit}"
             "A smaller batch with accumulated gradients would take less."
         )
 
 
-def _is_ill_served(holder: Holder) -> bool:
+def _is_ill_served(policy: EvictionPolicy) -> bool:
     """Whether a step had to evict, or recomputed for the sake of a much larger one."""
-    if holder.evictions or not holder.work.replayed:
-        return bool(holder.evictions)
-    return holder.schedule is None or sum(holder.history.sizes) < _LOOSE_FIT * holder.schedule.size
+    if policy.evictions:
+        return True
+    if not policy.work.replayed:
+        return False
+    return policy.schedule is None or sum(policy.history.sizes) < _LOOSE_FIT * policy.schedule.size
