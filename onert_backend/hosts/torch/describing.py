@@ -18,6 +18,9 @@ _NOT_COUNTED = (
     "Every tensor that the step touches is counted. Python, the libraries, and the scratch memory "
     "inside an operator are not."
 )
+_GIVE_A_CAPACITY = (
+    "Give the step a capacity. Activations are then dropped and computed again, to stay within it."
+)
 _MEANINGS = {
     StorageKind.WEIGHTS.value: "the parameters and buffers of the modules",
     StorageKind.STATE.value: "what the optimizer keeps, and its temporary tensors",
@@ -62,10 +65,11 @@ class StepDescription:
         labels = [_label(block) for block in self.blocks]
         steps = {k: f"{each.phase} {each.module} {each.name}" for k, each in enumerate(operators)}
         replays = [each.module or each.name for each in operators if each.phase is StepPhase.REPLAY]
+        advice = [_GIVE_A_CAPACITY] if self.capacity is None else []
         return Fit(
             parts={kind.value: size for kind, size in self.record.totals(time).items()},
             plan=plan(self.problem(), planner="greedy"),
-            notes=(_NOT_COUNTED, *self.notes),
+            notes=(_NOT_COUNTED, *self.notes, *advice),
             proven=self.capacity is None or peak <= self.capacity,
             name=self.name,
             limits=Limits(capacity=self.capacity),

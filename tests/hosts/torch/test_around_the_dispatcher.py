@@ -260,6 +260,11 @@ def test_pytorch_is_left_as_it_was_by_steps_that_overlap_on_two_threads():
     may_go_on.set()
     second.join()
     assert (functions(), slopes) == (before, [0])
+    graphs = []
+    torch.compile(lambda x: x + 1, backend=lambda graph, _: graphs.append(graph) or graph)(
+        torch.ones(1)
+    )
+    assert graphs
 
 
 @torch.library.custom_op("tests::gram", mutates_args=())

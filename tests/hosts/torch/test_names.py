@@ -69,7 +69,7 @@ def test_report_with_no_capacity_suggests_one(tmp_path):
     step = planned(Training(small).run)
     step(torch.randn(ROWS, WIDTH))
     step.write_report(tmp_path / "step.html")
-    assert "Give the step a <code>capacity</code>" in (tmp_path / "step.html").read_text()
+    assert "Give the step a capacity" in (tmp_path / "step.html").read_text()
 
 
 def test_report_before_any_step_is_refused(tmp_path):

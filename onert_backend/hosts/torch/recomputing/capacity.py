@@ -72,7 +72,6 @@ class CapacityManager:
         policy = EvictionPolicy(storages, self._limit, tightest_first, self._recorder.unseen)
         tape = Tape(storages, policy, self._estimates)
         with (
-            torch.compiler.set_stance("force_eager"),
             torch.autograd.set_multithreading_enabled(False),  # A GPU's backward pass stays here.
             self._recorder.step(inputs, tape),
             tape.running(),

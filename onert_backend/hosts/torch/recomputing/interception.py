@@ -7,7 +7,8 @@ PyTorch has no hook for these, so its functions are wrapped while a step runs un
    getting the very tensors that it saved, which hooks would replace. Ours are off inside it.
 3. The ban on saved-tensor hooks that `torch.func.grad` sets. Ours are off while it lasts.
 
-On any thread but a step's, the wrappers only pass the call on.
+On any thread but a step's, the wrappers only pass the call on. While they are in place,
+`torch.compile` is off too, since its fused kernels go around the dispatcher.
 """
 
 import threading
@@ -38,18 +39,19 @@ _thread = _ThreadState()
 @contextmanager
 def intercepting(hooks: SavedTensorHooks, store: ValueStore) -> Iterator[None]:
     """Put a step's hooks in force on this thread, and tell its store what the thread does."""
-    # Autograd uses only the innermost hooks, and a caller's own may change what is saved.
-    if _innermost_pack_hook() or not _autograd._saved_tensors_hooks_is_enabled():
+    with ExitStack() as stack:
+        stack.enter_context(_wrappers.installed())
+        # Autograd uses only the innermost hooks, and a caller's own may change what is saved.
+        if _autograd._saved_tensors_hooks_is_enabled() and not _innermost_pack_hook():
+            stack.enter_context(torch.autograd.graph.saved_tensors_hooks(hooks.pack, hooks.unpack))
+            stack.callback(_follow, _thread.hooks, _thread.store)
+            _follow(hooks, store)
         yield
-        return
-    outer = _thread.hooks, _thread.store
-    with _wrappers.installed(), torch.autograd.graph.saved_tensors_hooks(hooks.pack, hooks.unpack):
-        _thread.hooks = hooks
-        _thread.store = store
-        try:
-            yield
-        finally:
-            _thread.hooks, _thread.store = outer
+
+
+def _follow(hooks: SavedTensorHooks | None, store: ValueStore | None) -> None:
+    _thread.hooks = hooks
+    _thread.store = store
 
 
 def _innermost_pack_hook() -> Any:
@@ -118,6 +120,7 @@ class _Wrappers:
     def installed(self) -> Iterator[None]:
         with self._lock:
             if not self._steps:
+                self._undo.enter_context(torch.compiler.set_stance("force_eager"))
                 self._replace(torch.UntypedStorage, "resize_", _resize)
                 # `Function.apply` calls this class's, even if it was bound to a name long ago.
                 self._replace(_SingleLevelFunction, "apply", classmethod(_apply))
