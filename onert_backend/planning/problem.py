@@ -1,6 +1,7 @@
 """The input of planning: buffers with lifetimes and sizes."""
 
 from collections.abc import Iterable, Mapping, Sized
+from dataclasses import dataclass
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
@@ -15,6 +16,8 @@ MAX_BUFFERS = 10_000_000
 # Half of int64's range, so that no sum of an offset and a size can overflow in a kernel.
 MAX_BYTES = 2**62
 
+_COLUMNS = ("lower", "upper", "size", "alignment")
+
 
 class InvalidBufferError(InvalidInputError):
     """One buffer is at fault. A file reader turns its position into a row."""
@@ -22,6 +25,7 @@ class InvalidBufferError(InvalidInputError):
     position = 0
 
 
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Problem:
     """Buffers to place in one arena. Immutable.
 
@@ -33,6 +37,13 @@ class Problem:
         alignment: What the offsets must be multiples of: one number, or one for each buffer.
         fixed: The offsets of pinned buffers, by position.
     """
+
+    lower: Int64Array
+    upper: Int64Array
+    size: Int64Array
+    alignment: Int64Array
+    fixed: Mapping[int, int]
+    _ids: tuple[str, ...] | None
 
     def __init__(
         self,
@@ -47,76 +58,46 @@ class Problem:
         for column in (lower, upper, size):
             if isinstance(column, Sized) and np.iterable(column):
                 check_buffer_count(len(column))
-        self._lower = frozen_integers(lower, "lower")
-        self._upper = frozen_integers(upper, "upper")
-        self._size = frozen_integers(size, "size")
-        self._ids = None if ids is None else tuple(map(str, ids))
-        if np.iterable(alignment):
-            self._alignment = frozen_integers(alignment, "alignment")
-        else:
-            shared = np.int64(whole_number(alignment, "alignment", minimum=1))
-            self._alignment = np.broadcast_to(shared, len(self))
         if not isinstance(fixed, Mapping | None):
             raise InvalidInputError("fixed must map the positions of buffers to their offsets.")
-        self._fixed = {
+        pins = {
             whole_number(i, "A position in fixed"): whole_number(pin, "A pin", minimum=-INT64_MAX)
             for i, pin in (fixed or {}).items()
         }
+        vars(self).update(
+            lower=frozen_integers(lower, "lower"),
+            upper=frozen_integers(upper, "upper"),
+            size=frozen_integers(size, "size"),
+            fixed=MappingProxyType(pins),
+            _ids=None if ids is None else tuple(map(str, ids)),
+        )
+        vars(self).update(alignment=_alignments(alignment, len(self)))
         self._check_lengths()
         self._check_ids()
         self._check_buffers()
         self._check_pins()
         self._check_total()
 
-    @property
-    def lower(self) -> Int64Array:
-        """When each buffer is born."""
-        return self._lower
-
-    @property
-    def upper(self) -> Int64Array:
-        """The first time at which each buffer is dead."""
-        return self._upper
-
-    @property
-    def size(self) -> Int64Array:
-        """The bytes in each buffer."""
-        return self._size
-
-    @property
-    def alignment(self) -> Int64Array:
-        """What each buffer's offset must be a multiple of."""
-        return self._alignment
-
-    @property
-    def fixed(self) -> Mapping[int, int]:
-        """The offsets of pinned buffers, by position."""
-        return MappingProxyType(self._fixed)
-
-    @property
+    @cached_property
     def ids(self) -> tuple[str, ...]:
         """The name of each buffer."""
-        return self._numbered_ids if self._ids is None else self._ids
-
-    @cached_property
-    def _numbered_ids(self) -> tuple[str, ...]:
-        return tuple(map(str, range(len(self))))
+        return tuple(map(str, range(len(self)))) if self._ids is None else self._ids
 
     def __len__(self) -> int:
-        return len(self._size)
+        return len(self.size)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and first_difference(self, other) is None
 
     def __hash__(self) -> int:
-        return hash(self._size.tobytes())
+        return hash(self.size.tobytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Problem, **self._arguments()), ()
 
     def _arguments(self) -> dict[str, Any]:
-        names = ("lower", "upper", "size", "ids", "alignment", "fixed")
-        return {name: getattr(self, f"_{name}") for name in names}
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        return columns | {"ids": self._ids, "fixed": dict(self.fixed)}
 
     def __repr__(self) -> str:
         return f"<Problem of {len(self):,} buffers>"
@@ -152,7 +133,7 @@ class Problem:
             raise self._fault(i, f"has alignment {self.alignment[i]}. Use 1 for no alignment.")
 
     def _check_pins(self) -> None:
-        for i, offset in self._fixed.items():
+        for i, offset in self.fixed.items():
             if i >= len(self):
                 raise InvalidInputError(f"fixed pins position {i}, of only {len(self)} buffers.")
             if offset < 0:
@@ -167,7 +148,7 @@ class Problem:
         columns = (self.size, self.alignment - 1)
         # Each half of a 64-bit number sums without overflow.
         total = sum((int((c >> 32).sum()) << 32) + int((c & 0xFFFFFFFF).sum()) for c in columns)
-        if total + max(self._fixed.values(), default=0) > MAX_BYTES:
+        if total + max(self.fixed.values(), default=0) > MAX_BYTES:
             raise InvalidInputError(
                 "The sizes, with their alignment and pins, add up past 2**62 bytes, which would "
                 "overflow 64-bit offsets. Check that the sizes are in bytes."
@@ -177,6 +158,12 @@ class Problem:
         error = InvalidBufferError(f'buffer "{self.ids[position]}" {complaint}')
         error.position = int(position)
         return error
+
+
+def _alignments(alignment: int | Integers, count: int) -> Int64Array:
+    if np.iterable(alignment):
+        return frozen_integers(alignment, "alignment")
+    return np.broadcast_to(np.int64(whole_number(alignment, "alignment", minimum=1)), count)
 
 
 def check_buffer_count(count: int) -> None:
@@ -201,7 +188,7 @@ def subproblem(problem: Problem, positions: Int64Array) -> Problem:
         problem.size[positions],
         ids=[problem.ids[position] for position in chosen],
         alignment=problem.alignment[positions],
-        fixed={new: problem._fixed[old] for new, old in enumerate(chosen) if old in problem._fixed},
+        fixed={new: problem.fixed[old] for new, old in enumerate(chosen) if old in problem.fixed},
     )
 
 
@@ -209,7 +196,7 @@ def first_difference(ours: Problem, theirs: Problem) -> str | None:
     """Say how two problems differ, or return None if they are the same."""
     if len(ours) != len(theirs):
         return f"it has {len(ours):,} buffers, not {len(theirs):,}"
-    for name in ("lower", "upper", "size", "alignment"):
+    for name in _COLUMNS:
         a, b = getattr(ours, name), getattr(theirs, name)
         for i in np.flatnonzero(a != b)[:1]:
             return f'buffer "{ours.ids[i]}" has {name} {a[i]}, not {b[i]}'

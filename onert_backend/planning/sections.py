@@ -80,9 +80,9 @@ class Buffers(NamedTuple):
         """Return a size that no plan can go below: the peak, raised by alignment and pins."""
         if not self.sections:
             return 0
-        # Where every offset is a multiple of `grain`, all but the top buffer keep their padding.
-        grain = np.gcd.reduce(self.alignment)
-        padding = -self.size % grain
+        # Where every offset is a multiple of `unit`, all but the top buffer keep their padding.
+        unit = np.gcd.reduce(self.alignment)
+        padding = -self.size % unit
         load = self.load(self.size + padding)
         fullest = load.argmax()
         in_fullest = (self.start <= fullest) & (fullest < self.end)
@@ -91,7 +91,7 @@ class Buffers(NamedTuple):
         return max(int(padded), int(pinned), self.peak())
 
 
-class Timeline(NamedTuple):
+class ProblemTimeline(NamedTuple):
     """The buffers of a problem that take room, and the way back to the whole of it."""
 
     buffers: Buffers
@@ -110,7 +110,7 @@ class Timeline(NamedTuple):
         return max(self.buffers.floor(), int(self.pins.max(initial=0)))
 
 
-def timeline_of(problem: Problem) -> Timeline:
+def timeline_of(problem: Problem) -> ProblemTimeline:
     """Compress a problem. The buffers come in claim order: by birth, then by position."""
     pins = np.full(len(problem), FREE, np.int64)
     pins[list(problem.fixed)] = list(problem.fixed.values())
@@ -118,4 +118,4 @@ def timeline_of(problem: Problem) -> Timeline:
     positions = solid[np.argsort(problem.lower[solid], kind="stable")]
     in_time = Buffers(problem.lower, problem.upper, problem.size, problem.alignment, pins, 0)
     lifetimes = problem.upper[positions].astype(np.float64) - problem.lower[positions]
-    return Timeline(in_time.take(positions).compressed(), positions, pins, lifetimes)
+    return ProblemTimeline(in_time.take(positions).compressed(), positions, pins, lifetimes)

@@ -64,7 +64,8 @@ def find_collision(
     """Return the positions of two buffers that share a byte while both are live, if any do."""
     solid = np.flatnonzero(size)
     by_address = solid[np.argsort(offsets[solid], kind="stable")]
-    lower, upper, start = lower[by_address], upper[by_address], offsets[by_address]
+    lower, upper = lower[by_address], upper[by_address]
+    start = offsets[by_address]
     end = start + size[by_address]
     births, deaths = np.argsort(lower, kind="stable"), np.argsort(upper, kind="stable")
     arrays = (

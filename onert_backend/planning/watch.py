@@ -18,7 +18,9 @@ class Watch:
 
     def __init__(self, budget: Budget) -> None:
         self.deadline = Deadline(budget.time_limit, budget.progress)
-        self.size = self.floor = self.work = 0
+        self.size = 0
+        self.floor = 0
+        self.work = 0
         self.is_stopped = False
 
     def spend(self, work: int) -> bool:

@@ -10,14 +10,13 @@ from tests.support import random_problem
 def attempt(seed, max_steps=2000):
     """Yield the buffers, the state and the outcome at each pause of an attempt at the bound."""
     region = regions.whole(timeline_of(random_problem(60, longest=30)))
-    buffers, index = region.buffers, state.index_sections(region.buffers)
-    now = state.opening_of(region, index).new_state(max_steps)
+    buffers, initial = region.buffers, state.InitialState(region)
     priority = np.random.default_rng(seed).random(len(buffers.size))
-    guide = state.Guide(buffers.peak(), priority, np.ones(buffers.sections))
+    now = initial.start(buffers.peak(), priority, np.ones(buffers.sections), max_steps)
     outcome = backtracking.PAUSED
     while outcome == backtracking.PAUSED:
         pause_at = int(now.counters["work"][0]) + 1
-        outcome = backtracking.advance(buffers, index, now, guide, max_steps, pause_at)
+        outcome = backtracking.advance(buffers, initial.index, now, max_steps, pause_at)
         yield buffers, now, outcome
 
 
@@ -27,7 +26,7 @@ def test_sections_agree_with_the_buffers_after_every_jump_back(seed):
     for buffers, now, outcome in attempt(seed):
         if outcome != backtracking.PAUSED:
             break
-        sections, low = now.sections[:-1], now.buffers["low"]
+        sections, low = now.sections[:-1], now.buffers["min_offset"]
         section = np.arange(buffers.sections)[:, None]
         waiting = (buffers.start <= section) & (section < buffers.end) & (low != state.PLACED)
         assert (sections["remaining"] == waiting @ buffers.size).all()
@@ -39,7 +38,7 @@ def test_sections_agree_with_the_buffers_after_every_jump_back(seed):
 
 @pytest.mark.parametrize(
     ("limit", "trail"),
-    [("_MAX_LOW_CHANGES", "low_changes"), ("_MAX_FLOOR_CHANGES", "floor_changes")],
+    [("_MAX_BUFFER_CHANGES", "buffer_changes"), ("_MAX_SECTION_CHANGES", "section_changes")],
 )
 def test_full_trail_ends_the_attempt_before_it_overflows(monkeypatch, limit, trail):
     monkeypatch.setattr(state, limit, 100)

@@ -1,15 +1,14 @@
 """Placing buffers in a given order, each in the lowest gap that is free for its whole life.
 
-A segment tree over the sections holds the addresses in use as sorted, merged ranges, so a lookup
-walks gaps and not buffers. A lifetime is tiled by O(log n) nodes, and each node has two sets:
+A segment tree over the sections holds the addresses in use as sets of ranges, so a lookup walks
+gaps and not buffers. A lifetime's *canonical* nodes are the O(log n) that exactly cover it.
 
-- `_THROUGHOUT`: the buffers that have this node as one of their tiles.
-- `_SOMETIME`: the buffers that have a tile at this node or under it.
-
-A buffer meets the `_SOMETIME` sets of its tiles and the `_THROUGHOUT` sets of the nodes above.
-
-In order of birth, and with no pins, a buffer meets just those that are live when it is born. The
-one set `_LIVE` then takes the place of the tree, and is much quicker to walk.
+1. A node's `_THROUGHOUT` set has the placed buffers for which it is canonical.
+2. Its `_SOMETIME` set has those for which it, or a node under it, is canonical.
+3. So the buffers that meet a lifetime are those in the `_SOMETIME` sets of its canonical nodes, and
+   in the `_THROUGHOUT` sets of the nodes above them.
+4. In order of birth, and with no pins, a buffer meets just those that are live when it is born. The
+   one set `_LIVE` then takes the place of the tree, and is much quicker to walk.
 """
 
 from collections.abc import Callable
@@ -19,69 +18,46 @@ import numpy as np
 
 from onert_backend._values import INT64_MAX, Int64Array
 from onert_backend.jit import kernel, step
+from onert_backend.planning.packers import range_sets
+from onert_backend.planning.packers.range_sets import Cursors, RangeSets
 from onert_backend.planning.sections import FREE, Buffers
 
-_THROUGHOUT, _SOMETIME = 0, 1
+_THROUGHOUT, _SOMETIME = range(2)  # A node's sets have the numbers 2 * node + kind.
 _LIVE = 0  # A set that is no node's, since the root is node 1.
+_SETS_PER_LEVEL = 6  # the most that a buffer joins on one level of the tree
 
 # The kernel returns to Python after this much work, so that Ctrl-C is heard.
 _SLICE = 20_000_000
 TREE_STEPS = 400  # that a buffer takes to join the tree, however few gaps it passes
 _LIVE_STEPS = 40  # and to join the _LIVE set
-_STEPS_PER_INSERT = 4
-_PASSES_PER_STEP = 4  # Going along one set is this much quicker than going from set to set.
-_MOVES_PER_STEP = 8
-
-# Alignment leaves many gaps that are too narrow to use, so a lookup passes them a page at a time.
-_PAGE = 64
-_UNKNOWN = 0
 
 
-class RangeSets(NamedTuple):
-    """Sets of address ranges. Each is a block in one pool, and moves when it outgrows it."""
+class SegmentTree(NamedTuple):
+    """The addresses in use over the sections."""
 
-    first: Int64Array  # where each set's block begins; set 2 * node + kind
-    length: Int64Array  # ranges in each set
-    room: Int64Array  # ranges that its block can hold
-    low: Int64Array  # the pool: where each range begins
-    high: Int64Array  # and where it ends
-    widest: Int64Array  # for each page of the pool, the widest gap under a range, or _UNKNOWN
-    height: int  # the levels of the tree that lifetimes reach
+    sets: RangeSets
     leaves: int
+    levels: int  # that lifetimes reach, from the leaves up
+    chosen: Int64Array  # scratch: the sets that one buffer meets or joins
+    cursors: Cursors
 
 
-class Walk(NamedTuple):
-    """Scratch: the sets that one buffer reads or joins, and a place in each."""
-
-    sets: Int64Array
-    cursor: Int64Array
-    stop: Int64Array
-
-
-class Order(NamedTuple):
+class _Queue(NamedTuple):
     """The buffers to place."""
 
     buffers: Int64Array
-    uses_tree: bool
-    deaths: Int64Array  # if not, the order in which they leave the _LIVE set
+    deaths: Int64Array  # the order in which they leave the _LIVE set; empty if the tree is used
+    ceiling: int
 
 
-class Tally(NamedTuple):
+class _Placed(NamedTuple):
     """How far the kernel has come."""
 
-    placed: int
-    buried: int  # of `Order.deaths`
+    buffers: int
+    deaths: int
     pool_used: int
     work: int
-    peak: int  # the highest address in use
-
-
-class Limits(NamedTuple):
-    """When the kernel returns, and where it leaves a buffer out."""
-
-    work: int
-    size: int
-    ceiling: int
+    height: int  # the highest address in use
 
 
 def first_fit(
@@ -99,120 +75,118 @@ def first_fit(
     is left out, and its offset is FREE. `spend` takes the work just done, and may return False to
     give up.
     """
-    arranged = _arranged(buffers, order)
-    if arranged.uses_tree and TREE_STEPS * len(order) > max_work:
+    queue = _queue_of(buffers, order, ceiling)
+    if not len(queue.deaths) and TREE_STEPS * len(order) > max_work:
         return None
-    sets = _empty_sets(buffers, arranged)
-    walk = Walk(*np.empty((3, 6 * sets.height), np.int64))
+    tree = _empty_tree(buffers)
+    tree.sets.room[_LIVE] = len(queue.deaths)
     offsets = np.empty(len(order), np.int64)
 
-    tally = Tally(placed=0, buried=0, pool_used=int(sets.room[_LIVE]), work=0, peak=0)
+    placed = _Placed(buffers=0, deaths=0, pool_used=len(queue.deaths), work=0, height=0)
     while True:
-        before, limits = tally, Limits(min(max_work, tally.work + _SLICE), max_size, ceiling)
-        tally = Tally(*_place(buffers, arranged, sets, walk, offsets, tally, limits))
-        may_go_on = spend(tally.work - before.work)
-        if tally.peak > max_size:
+        before = placed
+        pause_at = min(max_work, before.work + _SLICE)
+        placed = _Placed(*_place(buffers, queue, tree, offsets, before, pause_at, max_size))
+        may_go_on = spend(placed.work - before.work)
+        if placed.height > max_size:
             return None
-        if tally.placed == len(order):
+        if placed.buffers == len(order):
             return offsets
         if not may_go_on:
             return None
-        pool_is_full = tally.work <= limits.work
+        pool_is_full = placed.work <= pause_at
         if pool_is_full:
-            low, high = _doubled(sets.low), _doubled(sets.high)
-            sets = sets._replace(low=low, high=high, widest=_unknown_gaps(len(low)))
+            tree = tree._replace(sets=range_sets.with_doubled_pool(tree.sets))
             continue
         # Later buffers have more gaps to pass, so the pace of the last slice is a hopeful one.
-        pace = (tally.work - before.work) // (tally.placed - before.placed)
-        if tally.work + pace * (len(order) - tally.placed) > max_work:
+        pace = (placed.work - before.work) // (placed.buffers - before.buffers)
+        if placed.work + pace * (len(order) - placed.buffers) > max_work:
             return None
 
 
-def _arranged(buffers: Buffers, order: Int64Array) -> Order:
+def _queue_of(buffers: Buffers, order: Int64Array, ceiling: int) -> _Queue:
     is_pinned = buffers.pin[order] != FREE
-    is_by_birth = (np.diff(buffers.start[order]) >= 0).all()
-    if is_by_birth and not is_pinned.any():
-        return Order(order.copy(), uses_tree=False, deaths=order[np.argsort(buffers.end[order])])
     pins_first = np.concatenate((order[is_pinned], order[~is_pinned]))
-    return Order(pins_first, uses_tree=True, deaths=pins_first[:0])
+    is_by_birth = (np.diff(buffers.start[order]) >= 0).all()
+    if is_by_birth and not is_pinned.any():  # (4)
+        return _Queue(pins_first, order[np.argsort(buffers.end[order])], ceiling)
+    return _Queue(pins_first, pins_first[:0], ceiling)
 
 
-def _empty_sets(buffers: Buffers, order: Order) -> RangeSets:
+def _empty_tree(buffers: Buffers) -> SegmentTree:
     leaves = 1 << (buffers.sections - 1).bit_length()
-    height = int((buffers.end - buffers.start).max(initial=1)).bit_length()
-    first, length, room = np.zeros((3, 4 * leaves), np.int64)
-    room[_LIVE] = len(order.deaths)
-    low, high = np.empty((2, 8 * len(order.buffers)), np.int64)
-    return RangeSets(first, length, room, low, high, _unknown_gaps(len(low)), height, leaves)
-
-
-def _unknown_gaps(ranges: int) -> Int64Array:
-    return np.full(ranges // _PAGE + 1, _UNKNOWN, np.int64)
-
-
-def _doubled(pool: Int64Array) -> Int64Array:
-    larger = np.empty(2 * len(pool), np.int64)
-    larger[: len(pool)] = pool
-    return larger
+    levels = int((buffers.end - buffers.start).max(initial=1)).bit_length()
+    sets = range_sets.empty_sets(4 * leaves, pool_size=8 * len(buffers.size))
+    chosen, at, stop = np.empty((3, _SETS_PER_LEVEL * levels), np.int64)
+    return SegmentTree(sets, leaves, levels, chosen, Cursors(at, stop))
 
 
 @kernel
 def _place(
     buffers: Buffers,
-    order: Order,
-    sets: RangeSets,
-    walk: Walk,
+    queue: _Queue,
+    tree: SegmentTree,
     offsets: Int64Array,
-    tally: Tally,
-    limits: Limits,
+    before: _Placed,
+    max_work: int,
+    max_size: int,
 ) -> tuple[int, int, int, int, int]:
-    """Go on until all are placed, a limit is passed or the pool is full. Return the new tally."""
-    placed, buried, pool_used, work, peak = tally
-    while placed < len(order.buffers) and work <= limits.work and peak <= limits.size:
-        buffer = order.buffers[placed]
-        start, end, size = buffers.start[buffer], buffers.end[buffer], buffers.size[buffer]
-        if order.uses_tree:
-            met, steps = _sets_met(sets, walk, start, end), TREE_STEPS
+    """Go on until all are placed, a limit is passed or the pool is full. Return a `_Placed`."""
+    count, deaths, pool_used, work, height = before
+    sets = tree.sets
+    uses_tree = len(queue.deaths) == 0
+    while count < len(queue.buffers) and work <= max_work and height <= max_size:
+        buffer = queue.buffers[count]
+        size = buffers.size[buffer]
+        if uses_tree:
+            steps = TREE_STEPS
+            met = _sets_met(tree, buffers.start[buffer], buffers.end[buffer])
         else:
-            walk.sets[0], met, steps = _LIVE, 1, _LIVE_STEPS
-            while buffers.end[order.deaths[buried]] <= start:
-                dead, buried = order.deaths[buried], buried + 1
+            steps = _LIVE_STEPS
+            met = 1
+            tree.chosen[0] = _LIVE
+            while buffers.end[queue.deaths[deaths]] <= buffers.start[buffer]:
+                dead = queue.deaths[deaths]
+                deaths += 1
                 if offsets[dead] != FREE:
-                    steps += _erase_live(sets, offsets[dead], offsets[dead] + buffers.size[dead])
+                    top = offsets[dead] + buffers.size[dead]
+                    steps += range_sets.erase(sets, _LIVE, offsets[dead], top)
 
         offset = buffers.pin[buffer]
         if offset == FREE:
-            offset, looked = _lowest_gap(sets, walk, met, size, buffers.alignment[buffer])
+            offset, looked = range_sets.lowest_gap(
+                sets, tree.chosen[:met], tree.cursors, size, buffers.alignment[buffer]
+            )
             steps += looked
-        if offset + size > limits.ceiling:
-            offsets[buffer] = FREE
-            placed, work = placed + 1, work + steps
-            continue
-
-        joined = _sets_joined(walk, met) if order.uses_tree else met
-        if pool_used + _growth(sets, walk, joined) > len(sets.low):
-            break
-        for k in range(joined):
-            pool_used = _make_room(sets, walk.sets[k], pool_used)
-            steps += _insert(sets, walk.sets[k], offset, offset + size)
+        if offset + size > queue.ceiling:
+            offset = FREE
+        else:
+            joined = tree.chosen[: _sets_joined(tree, met) if uses_tree else met]
+            has_room, pool_used = range_sets.make_room(sets, joined, pool_used)
+            if not has_room:
+                break
+            for which in joined:
+                steps += range_sets.insert(sets, which, offset, offset + size)
+            height = max(height, offset + size)
         offsets[buffer] = offset
-        placed, work, peak = placed + 1, work + steps, max(peak, offset + size)
-    return placed, buried, pool_used, work, peak
+        count += 1
+        work += steps
+    return count, deaths, pool_used, work, height
 
 
 @step
-def _sets_met(sets: RangeSets, walk: Walk, start: int, end: int) -> int:
-    """List in `walk` the sets of the buffers that meet a lifetime, and return their number."""
+def _sets_met(tree: SegmentTree, start: int, end: int) -> int:
+    """Choose the sets of the buffers that meet a lifetime (3), and return their number."""
     met = 0
-    for level in range(sets.height - 1, -1, -1):
+    for level in range(tree.levels - 1, -1, -1):
         first, last = start >> level, (end - 1) >> level
-        # Only the nodes at the two ends of the lifetime can be tiles, or lie above one.
+        # Only the nodes at the two ends of the lifetime can be canonical, or lie above such a one.
         node = first
         while node <= last:
             if not _is_within(node >> 1, level + 1, start, end):  # Else its parent stands for it.
-                is_tile = _is_within(node, level, start, end)
-                kind = _SOMETIME if is_tile else _THROUGHOUT
-                walk.sets[met] = 2 * ((sets.leaves >> level) + node) + kind
+                is_canonical = _is_within(node, level, start, end)
+                kind = _SOMETIME if is_canonical else _THROUGHOUT
+                tree.chosen[met] = 2 * ((tree.leaves >> level) + node) + kind
                 met += 1
             # After the first two nodes, skip to the last two.
             node = node + 1 if node == first else max(node + 1, last - 1)
@@ -226,156 +200,14 @@ def _is_within(node: int, level: int, start: int, end: int) -> bool:
 
 
 @step
-def _sets_joined(walk: Walk, met: int) -> int:
+def _sets_joined(tree: SegmentTree, met: int) -> int:
     """Turn the sets that a buffer meets into those that it joins, and return their number."""
     joined = met
-    # It joins both sets of each of its tiles, and the _SOMETIME set of each node above them.
     for k in range(met):
-        node, kind = walk.sets[k] >> 1, walk.sets[k] & 1
-        walk.sets[k] = 2 * node + _SOMETIME
-        is_tile = kind == _SOMETIME
-        if is_tile:
-            walk.sets[joined] = 2 * node + _THROUGHOUT
+        node = tree.chosen[k] >> 1
+        is_canonical = tree.chosen[k] & 1 == _SOMETIME
+        tree.chosen[k] = 2 * node + _SOMETIME  # (2)
+        if is_canonical:
+            tree.chosen[joined] = 2 * node + _THROUGHOUT  # (1)
             joined += 1
     return joined
-
-
-@step
-def _lowest_gap(
-    sets: RangeSets, walk: Walk, met: int, size: int, alignment: int
-) -> tuple[int, int]:
-    """Return the lowest offset that is free in all the sets, and the steps taken to find it."""
-    active = _rewind(sets, walk, met)
-    # Go round the sets, each pushing the offset past its ranges, until all in a row accept it.
-    offset = visits = passed = k = agreed = 0
-    while agreed < active:
-        cursor, before = walk.cursor[k], offset
-        while cursor < walk.stop[k] and sets.low[cursor] < offset + size:
-            offset = max(offset, sets.high[cursor])
-            cursor, passed = cursor + 1, passed + 1
-            while cursor % _PAGE == 0 and _is_too_narrow(sets, cursor, walk.stop[k], size):
-                cursor, passed = cursor + _PAGE, passed + 2
-                offset = max(offset, sets.high[cursor - 1])
-        visits += 1
-        walk.cursor[k] = cursor
-        if offset == before:
-            agreed += 1
-        else:
-            agreed = 0
-            if alignment > 1:
-                offset += -offset % alignment
-        k = k + 1 if k + 1 < active else 0
-    return offset, visits + passed // _PASSES_PER_STEP
-
-
-@step
-def _is_too_narrow(sets: RangeSets, first: int, stop: int, size: int) -> bool:
-    """Return whether a set has all of the page from `first`, with no gap of `size` bytes in it."""
-    if first + _PAGE > stop:
-        return False
-    page = first // _PAGE
-    if sets.widest[page] == _UNKNOWN:
-        for k in range(first, first + _PAGE):
-            sets.widest[page] = max(sets.widest[page], sets.low[k] - sets.high[k - 1])
-    return bool(sets.widest[page] < size)
-
-
-@step
-def _rewind(sets: RangeSets, walk: Walk, met: int) -> int:
-    """Put a cursor at the first range of each set that has any, and return their number."""
-    active = 0
-    for k in range(met):
-        which = walk.sets[k]
-        if sets.length[which]:
-            walk.cursor[active] = sets.first[which]
-            walk.stop[active] = sets.first[which] + sets.length[which]
-            active += 1
-    return active
-
-
-@step
-def _growth(sets: RangeSets, walk: Walk, joined: int) -> int:
-    """Return how much of the pool it takes to make room in all the sets joined."""
-    growth = 0
-    for k in range(joined):
-        which = walk.sets[k]
-        if sets.length[which] == sets.room[which]:
-            growth += 2 * sets.room[which] + 1
-    return growth
-
-
-@step
-def _make_room(sets: RangeSets, which: int, pool_used: int) -> int:
-    """Move a full set to a larger block. Return the new end of the pool's used part."""
-    if sets.length[which] < sets.room[which]:
-        return pool_used
-    for k in range(sets.length[which]):
-        _move(sets, sets.first[which] + k, pool_used + k)
-    sets.first[which] = pool_used
-    sets.room[which] = 2 * sets.room[which] + 1
-    return pool_used + int(sets.room[which])
-
-
-@step
-def _insert(sets: RangeSets, which: int, low: int, high: int) -> int:
-    """Add a range to a set, merged with all that it touches. Return the steps taken."""
-    stop = sets.first[which] + sets.length[which]
-    at = _first_reaching(sets, sets.first[which], stop, low)
-    after = at
-    while after < stop and sets.low[after] <= high:
-        low, high = min(low, sets.low[after]), max(high, sets.high[after])
-        after += 1
-    steps = _splice(sets, which, at, after, at + 1)
-    sets.low[at], sets.high[at] = low, high
-    return steps
-
-
-@step
-def _erase_live(sets: RangeSets, low: int, high: int) -> int:
-    """Take a range out of the live one that it was merged into. Return the steps taken."""
-    at = _first_reaching(sets, sets.first[_LIVE], sets.first[_LIVE] + sets.length[_LIVE], high)
-    bottom, top = sets.low[at], sets.high[at]
-    pieces = int(bottom < low) + int(high < top)
-    steps = _splice(sets, _LIVE, at, at + 1, at + pieces)
-    if bottom < low:
-        sets.low[at], sets.high[at] = bottom, low
-    if high < top:
-        sets.low[at + pieces - 1], sets.high[at + pieces - 1] = high, top
-    return steps
-
-
-@step
-def _splice(sets: RangeSets, which: int, at: int, old_end: int, new_end: int) -> int:
-    """Make way for `[at, new_end)` in place of a set's `[at, old_end)`. Return the steps taken."""
-    stop, shift = sets.first[which] + sets.length[which], new_end - old_end
-    if shift > 0:
-        for k in range(stop - 1, old_end - 1, -1):
-            _move(sets, k, k + 1)
-    elif shift < 0:
-        for k in range(old_end, stop):
-            _move(sets, k, k + shift)
-    moved = int(stop - old_end) if shift else 0
-    if sets.length[which] >= _PAGE:
-        for page in range(at // _PAGE, (old_end + moved) // _PAGE + 1):
-            sets.widest[page] = _UNKNOWN
-    sets.length[which] += shift
-    return _STEPS_PER_INSERT + moved // _MOVES_PER_STEP
-
-
-@step
-def _first_reaching(sets: RangeSets, first: int, stop: int, address: int) -> int:
-    """Return the first range in the pool's `[first, stop)` that ends at or above an address."""
-    while first < stop:
-        middle = (first + stop) >> 1
-        if sets.high[np.uint64(middle)] < address:  # unsigned, as in `_move`
-            first = middle + 1
-        else:
-            stop = middle
-    return first
-
-
-@step
-def _move(sets: RangeSets, source: int, target: int) -> None:
-    # With unsigned positions, Numba leaves out its test for negative ones.
-    old, new = np.uint64(source), np.uint64(target)
-    sets.low[new], sets.high[new] = sets.low[old], sets.high[old]

@@ -9,9 +9,9 @@ from onert_backend.planning.packers import rankings, regions
 from onert_backend.planning.packers.bump import bump
 from onert_backend.planning.packers.first_fit import TREE_STEPS, first_fit
 from onert_backend.planning.packers.rankings import best_first
-from onert_backend.planning.packers.regions import Region
+from onert_backend.planning.packers.regions import PlanRegion
 from onert_backend.planning.packers.skyline import WORK_PER_BUFFER, SkylinePacker
-from onert_backend.planning.sections import Buffers, Timeline
+from onert_backend.planning.sections import Buffers, ProblemTimeline
 from onert_backend.planning.watch import Watch
 
 _REPAIR_RANKINGS = (
@@ -19,7 +19,7 @@ _REPAIR_RANKINGS = (
     rankings.by_size_and_pressure,
     rankings.by_birth,
     rankings.by_size,
-    *(rankings.shaken(rankings.by_pressure, seed) for seed in range(12)),
+    *(rankings.perturbed(rankings.by_pressure, seed) for seed in range(12)),
 )
 _MIN_REPAIR_RANKINGS = 4
 _REPAIR_PLACEMENTS = 30_000  # A small region gets as many more rankings as these pay for.
@@ -28,13 +28,7 @@ _REPAIR_MARGINS = (32, 16, 4)
 _NEARLY_ALL = 0.9  # After a cone of this share of a region, the next would be much the same.
 
 # First fit can be slow, so each order gets a limit on work, and large inputs get fewer orders.
-_FIRST_FIT_RANKINGS = (
-    rankings.by_size_and_conflicts,
-    rankings.by_area,
-    rankings.by_conflicts,
-    rankings.by_lifetime,
-    rankings.by_birth,
-)
+_FIRST_FIT_RANKINGS = (rankings.by_size_and_conflicts, rankings.by_area, rankings.by_conflicts)
 _FIRST_FIT_PLACEMENTS = 40_000
 _FIRST_FIT_MAX_BUFFERS = 300_000
 _FIRST_FIT_WORK_PER_BUFFER = 2_000 + TREE_STEPS
@@ -43,7 +37,7 @@ _FIRST_FIT_WORK_PER_BUFFER = 2_000 + TREE_STEPS
 _ONERT_WORK = 800_000_000
 
 
-def pack_greedily(timeline: Timeline, target: int, watch: Watch) -> Int64Array:
+def pack_greedily(timeline: ProblemTimeline, target: int, watch: Watch) -> Int64Array:
     """Return the lowest offsets found, stopping at the first that need at most `target` bytes."""
     buffers = timeline.buffers
     if buffers.sections == 1:
@@ -53,44 +47,36 @@ def pack_greedily(timeline: Timeline, target: int, watch: Watch) -> Int64Array:
         if buffers.height(stacked) <= target:
             return stacked
 
-    best = _pack_above_pins(timeline, target, watch)
-    if buffers.has_pins():  # The room under them is still empty.
-        _repair(regions.whole(timeline), best, target, _REPAIR_MARGINS, watch)
-    return _try_first_fit(timeline, best, target, watch)
-
-
-def _pack_above_pins(timeline: Timeline, target: int, watch: Watch) -> Int64Array:
-    """Make the one pass that is never stopped, since there is no plan before it, and repair it."""
-    offsets = timeline.buffers.pin.copy()
+    offsets = buffers.pin.copy()
     free = regions.unpinned(timeline)
-    if not len(free.members):
-        return offsets
-    order = best_first(rankings.by_area(free.buffers, free.lifetimes))
-    offsets[free.members] = packed = SkylinePacker(free.buffers, free.ground).pack(order)
-    watch.size = timeline.buffers.height(offsets)
-    _repair(free, packed, target, _REPAIR_MARGINS, watch)
-    offsets[free.members] = packed
-    return offsets
+    if len(free.members):
+        # This is the one pass that is never stopped, since there is no plan before it.
+        order = best_first(rankings.by_area(free.buffers, free.lifetimes))
+        offsets[free.members] = SkylinePacker(free.buffers, free.ground).pack(order)
+        watch.size = buffers.height(offsets)
+        _repair(free, offsets, target, watch)
+    if buffers.has_pins():  # The room under them is still empty.
+        _repair(regions.whole(timeline), offsets, target, watch)
+    return _try_first_fit(timeline, offsets, target, watch)
 
 
-def _repair(
-    region: Region, offsets: Int64Array, target: int, margins: tuple[int, ...], watch: Watch
-) -> None:
+def _repair(region: PlanRegion, offsets: Int64Array, target: int, watch: Watch) -> None:
     """Pack the places that are too high again, in ever narrower cones."""
-    is_done = not margins or region.buffers.height(offsets) <= target
-    if is_done or not watch.spend(WORK_PER_BUFFER * len(offsets)):
-        return
-    cone = regions.cone(region, offsets, target, margins[0])
-    packed = _repack(cone, offsets[cone.members], target, watch)
-    if len(cone.members) < _NEARLY_ALL * len(offsets):
-        _repair(cone, packed, target, margins[1:], watch)
-    offsets[cone.members] = packed
+    for margin in _REPAIR_MARGINS:
+        count = len(region.members)
+        if region.tops(offsets).max() <= target or not watch.spend(WORK_PER_BUFFER * count):
+            return
+        region = regions.cone(region, offsets, target, margin)
+        offsets[region.members] = _repack(region, offsets[region.members], target, watch)
+        if len(region.members) >= _NEARLY_ALL * count:
+            return
 
 
-def _repack(region: Region, best: Int64Array, target: int, watch: Watch) -> Int64Array:
+def _repack(region: PlanRegion, best: Int64Array, target: int, watch: Watch) -> Int64Array:
     """Pack a region in other ways, and keep the lowest for each of its independent parts."""
     buffers = region.buffers
-    packer, part = SkylinePacker(buffers, region.ground), buffers.parts()
+    packer = SkylinePacker(buffers, region.ground)
+    part = buffers.parts()
     tries = max(_MIN_REPAIR_RANKINGS, _REPAIR_PLACEMENTS // len(best))
     until = watch.work + _REPAIR_WORK_AMONG_PINS if buffers.has_pins() else INT64_MAX
     for ranking in _REPAIR_RANKINGS[:tries]:
@@ -103,7 +89,9 @@ def _repack(region: Region, best: Int64Array, target: int, watch: Watch) -> Int6
     return best
 
 
-def _try_first_fit(timeline: Timeline, best: Int64Array, target: int, watch: Watch) -> Int64Array:
+def _try_first_fit(
+    timeline: ProblemTimeline, best: Int64Array, target: int, watch: Watch
+) -> Int64Array:
     """Return the lowest of `best` and first fit's, which can fill the gaps that a skyline hides."""
     buffers = timeline.buffers
     if buffers.height(best) <= target:

@@ -95,10 +95,10 @@ def fractions(bits: np.random.PCG64, count: int) -> NDArray[np.float64]:
     return bits.random_raw(count) / 2**64
 
 
-def shaken(ranking: Ranking, seed: int) -> Ranking:
+def perturbed(ranking: Ranking, seed: int) -> Ranking:
     """Return a ranking whose scores are each scaled by a fixed, random-looking factor."""
 
-    def shaken_ranking(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
+    def perturbed_ranking(buffers: Buffers, lifetimes: NDArray[np.float64]) -> Scores:
         return ranking(buffers, lifetimes) * fractions(np.random.PCG64(seed), len(lifetimes))
 
-    return shaken_ranking
+    return perturbed_ranking

@@ -1,8 +1,13 @@
-"""The kernels that run a step under a choice of policies, and that search for better ones.
+"""The kernels that simulate a step under a choice of policies, and that anneal those policies.
 
 Each value has a policy. A run walks the tasks in order, and before a task that may have its inputs
-remade, it replays whatever makes the missing ones. Every writing of a value is a new *instance*,
-which lives until its last reader. So a kept value lives on by itself if a replay reads it.
+recomputed, it replays whatever makes the missing ones. Each running of a task is an *event*.
+
+1. Every writing of a value is a new *instance*, which lives until its last reader. So a kept value
+   lives on by itself if a replay reads it.
+2. Only a value whose writer can be replayed has a policy other than KEEP.
+3. A task reads only what earlier tasks write, so a chain of replays ends, within one per task.
+4. A run that would outgrow its arrays has no events and an infinite cost, so it is never chosen.
 """
 
 import math
@@ -15,20 +20,21 @@ from onert_backend._values import Int64Array
 from onert_backend.jit import kernel, step
 
 KEEP = 0  # The first instance serves every reader.
-REMAKE_ONCE = 1  # It is dropped, and kept once it is remade.
-REMAKE_EACH_TIME = 2  # It is remade for each task that needs it.
+RECOMPUTE_ONCE = 1  # It is dropped, and kept once it is recomputed.
+RECOMPUTE_EACH_TIME = 2  # It is recomputed for each task that needs it.
+POLICIES = 3
 
 NONE = -1
 
 
-class Tasks(NamedTuple):
-    """The tasks in columns. Task k reads `reads[reads_from[k] : reads_from[k + 1]]`."""
+class TaskTable(NamedTuple):
+    """The fields of `Task`, in columns. Task k reads `reads[reads_from[k] : reads_from[k + 1]]`."""
 
     cost: NDArray[np.float64]
     may_remake: NDArray[np.bool_]
-    reuses: Int64Array  # the input whose bytes its first output takes if it dies there, or NONE
-    background: Int64Array  # the bytes that are live beside the values while it runs
-    background_before: Int64Array  # and while its inputs are being remade
+    reuses: Int64Array  # or NONE
+    background: Int64Array
+    background_before: Int64Array
     reads_from: Int64Array
     reads: Int64Array
     writes_from: Int64Array
@@ -38,26 +44,26 @@ class Tasks(NamedTuple):
     holder: Int64Array  # by value: the last task through which its first instance must live
 
 
-class Trace(NamedTuple):
+class Simulation(NamedTuple):
     """One run: the tasks as they ran, replays included, and the instances that they touched."""
 
     task: Int64Array  # by event
-    found: Int64Array  # the instance that each read found, event after event
-    born: Int64Array  # by instance, as an event
-    last: Int64Array
-    value: Int64Array
     reused: Int64Array  # by event: the instance that its first output may overwrite, or NONE
     change: Int64Array  # by event: how the live bytes differ from those at the event before
     background: Int64Array  # by event
-    event: Int64Array  # by task: the event at which it first ran
+    born: Int64Array  # by instance, as an event
+    last: Int64Array
+    value: Int64Array
     first: Int64Array  # by value: its first instance
-    remade: Int64Array  # by value: its latest instance from a replay, or NONE
-    remade_for: Int64Array  # by value: the task that this replay served
-    waiting: Int64Array  # a stack of tasks whose inputs are being remade
+    latest: Int64Array  # by value: its latest instance from a replay, or NONE
+    latest_for: Int64Array  # by value: the task that this replay served
+    event: Int64Array  # by task: the event at which it first ran
+    waiting: Int64Array  # a stack of tasks whose inputs are being recomputed (3)
+    found: Int64Array  # the instance that each read found, event after event
 
 
-class Outcome(NamedTuple):
-    """What a run took. It has no events if it would not fit its trace."""
+class RunCost(NamedTuple):
+    """What a run took."""
 
     events: int
     cost: float  # of the replays
@@ -66,165 +72,180 @@ class Outcome(NamedTuple):
     peak_event: int
 
 
-class Cursor(NamedTuple):
-    """How much of a trace is filled."""
+class _Filled(NamedTuple):
+    """How much of a simulation's arrays is filled."""
 
     events: int
     reads: int
     instances: int
 
 
-class Climate(NamedTuple):
-    """The settings for some moves of the search."""
+class Moves(NamedTuple):
+    """Changes to try. Each moves two values on to later policies, counted round."""
 
-    capacity: int
-    price: float  # of a byte over the capacity, as a cost
-    temperature: float
+    value: Int64Array
+    shift: Int64Array
+    other: Int64Array
+    other_shift: Int64Array
+    uniform: NDArray[np.float64]  # a random number in (0, 1], for the Metropolis rule
+
+
+@kernel
+def anneal(
+    tasks: TaskTable,
+    run: Simulation,
+    policy: Int64Array,
+    best_policy: Int64Array,
+    moves: Moves,
+    capacity: int,
+    penalty: float,
+    temperature: float,
+) -> None:
+    """Try each move, at a `penalty` for each byte over the capacity. Note the best policies met."""
+    best = simulate(tasks, run, best_policy, capacity)
+    energy = _energy(tasks, simulate(tasks, run, policy, capacity), capacity, penalty)
+    for k in range(len(moves.value)):
+        value, other = moves.value[k], moves.other[k]
+        before = policy[value], policy[other]
+        policy[value] = (policy[value] + moves.shift[k]) % POLICIES
+        policy[other] = (policy[other] + moves.other_shift[k]) % POLICIES
+        outcome = simulate(tasks, run, policy, capacity)
+        if outcome.events and _rank(outcome, capacity) < _rank(best, capacity):  # (4)
+            best = outcome
+            for each in range(len(policy)):
+                best_policy[each] = policy[each]
+        trial = _energy(tasks, outcome, capacity, penalty)
+        if trial <= energy - temperature * math.log(moves.uniform[k]):
+            energy = trial
+        else:
+            policy[value], policy[other] = before
 
 
 @step
-def _instance(trace: Trace, policy: Int64Array, value: int, served: int) -> int:
-    """Return the instance of a value that is there for a task that may remake it, or NONE."""
+def _energy(tasks: TaskTable, outcome: RunCost, capacity: int, penalty: float) -> float:
+    # The peak alone is flat wherever two moments share it. The mean excess gives that a slope.
+    over = max(0, outcome.peak - capacity) + outcome.excess / len(tasks.cost)
+    return outcome.cost + penalty * over
+
+
+@step
+def _rank(outcome: RunCost, capacity: int) -> tuple[int, float]:
+    return max(outcome.peak, capacity), outcome.cost
+
+
+@kernel
+def simulate(tasks: TaskTable, run: Simulation, policy: Int64Array, capacity: int) -> RunCost:
+    """Fill in a run under these policies."""
+    run.latest[:] = NONE
+    run.latest_for[:] = NONE
+    filled = _Filled(0, 0, 0)
+    cost = 0.0
+    for served in range(len(tasks.cost)):
+        run.waiting[0] = served
+        depth = 1
+        while depth:
+            task = run.waiting[depth - 1]
+            missing = NONE
+            if tasks.may_remake[served]:
+                missing = _missing(tasks, run, policy, task, served)
+            if missing != NONE:
+                run.waiting[depth] = tasks.writer[missing]  # (2)
+                depth += 1
+            elif _has_room(tasks, run, task, filled):
+                filled = _perform(tasks, run, policy, task, served, filled)
+                depth -= 1
+                cost += tasks.cost[task] if depth else 0.0
+            else:
+                return RunCost(0, math.inf, 0, math.inf, 0)  # (4)
+    return _measure(tasks, run, filled, cost, capacity)
+
+
+@step
+def _instance(run: Simulation, policy: Int64Array, value: int, served: int) -> int:
+    """Return the instance of a value that is there for a task that may recompute it, or NONE."""
     if policy[value] == KEEP:
-        return trace.first[value]
-    if policy[value] == REMAKE_ONCE or trace.remade_for[value] == served:
-        return trace.remade[value]
+        return run.first[value]
+    if policy[value] == RECOMPUTE_ONCE or run.latest_for[value] == served:
+        return run.latest[value]
     return NONE
 
 
 @step
-def _missing(tasks: Tasks, trace: Trace, policy: Int64Array, task: int, served: int) -> int:
+def _missing(tasks: TaskTable, run: Simulation, policy: Int64Array, task: int, served: int) -> int:
     for k in range(tasks.reads_from[task], tasks.reads_from[task + 1]):
-        if _instance(trace, policy, tasks.reads[k], served) == NONE:
+        if _instance(run, policy, tasks.reads[k], served) == NONE:
             return tasks.reads[k]
     return NONE
 
 
 @step
-def _has_room(tasks: Tasks, trace: Trace, task: int, at: Cursor) -> bool:
-    reads = tasks.reads_from[task + 1] - tasks.reads_from[task]
-    writes = tasks.writes_from[task + 1] - tasks.writes_from[task]
-    has_slots = at.reads + reads <= len(trace.found) and at.instances + writes <= len(trace.born)
-    return has_slots and at.events < len(trace.task)
+def _has_room(tasks: TaskTable, run: Simulation, task: int, filled: _Filled) -> bool:
+    reads = filled.reads + tasks.reads_from[task + 1] - tasks.reads_from[task]
+    instances = filled.instances + tasks.writes_from[task + 1] - tasks.writes_from[task]
+    return filled.events < len(run.task) and reads <= len(run.found) and instances <= len(run.born)
 
 
 @step
 def _perform(
-    tasks: Tasks, trace: Trace, policy: Int64Array, task: int, served: int, at: Cursor
-) -> Cursor:
+    tasks: TaskTable, run: Simulation, policy: Int64Array, task: int, served: int, filled: _Filled
+) -> _Filled:
     """Record one event: the task `served` itself, or a replay for it."""
-    event, reads, instances = at
-    trace.task[event], trace.reused[event], trace.change[event] = task, NONE, 0
+    event, reads, instances = filled
+    run.task[event] = task
+    run.reused[event] = NONE
     if task == served:
-        trace.background[event], trace.event[task] = tasks.background[task], event
+        run.event[task] = event
+        run.background[event] = tasks.background[task]
     else:
-        trace.background[event] = tasks.background_before[served]
+        run.background[event] = tasks.background_before[served]
     for k in range(tasks.reads_from[task], tasks.reads_from[task + 1]):
         value = tasks.reads[k]
-        found = trace.first[value]
+        found = run.first[value]
         if tasks.may_remake[served]:
-            found = _instance(trace, policy, value, served)
-        trace.found[reads], trace.last[found] = found, event
+            found = _instance(run, policy, value, served)
+        run.found[reads] = found
+        run.last[found] = event  # (1)
         if value == tasks.reuses[task]:
-            trace.reused[event] = found
+            run.reused[event] = found
         reads += 1
     for k in range(tasks.writes_from[task], tasks.writes_from[task + 1]):
         value = tasks.writes[k]
-        trace.born[instances], trace.last[instances], trace.value[instances] = event, event, value
+        run.value[instances] = value
+        run.born[instances], run.last[instances] = event, event
         if task == served:
-            trace.first[value] = instances
-        elif _instance(trace, policy, value, served) == NONE:
-            trace.remade[value], trace.remade_for[value] = instances, served
+            run.first[value] = instances
+        elif _instance(run, policy, value, served) == NONE:
+            run.latest[value] = instances
+            run.latest_for[value] = served
         instances += 1
-    return Cursor(event + 1, reads, instances)
+    return _Filled(event + 1, reads, instances)
 
 
 @step
-def _measure(tasks: Tasks, trace: Trace, at: Cursor, cost: float, capacity: int) -> Outcome:
+def _measure(
+    tasks: TaskTable, run: Simulation, filled: _Filled, cost: float, capacity: int
+) -> RunCost:
     for value in range(len(tasks.size)):
         if tasks.holder[value] != NONE:
-            first = trace.first[value]
-            trace.last[first] = max(trace.last[first], trace.event[tasks.holder[value]])
-    trace.change[at.events] = 0
-    for instance in range(at.instances):
-        size = tasks.size[trace.value[instance]]
-        trace.change[trace.born[instance]] += size
-        trace.change[trace.last[instance] + 1] -= size
-    live, peak, excess, peak_event = 0, 0, 0.0, 0
-    for event in range(at.events):
-        live += trace.change[event]
-        load, reused = live + trace.background[event], trace.reused[event]
-        if reused != NONE and trace.last[reused] == event:
-            load -= tasks.size[trace.value[reused]]
+            first = run.first[value]
+            run.last[first] = max(run.last[first], run.event[tasks.holder[value]])
+    run.change[: filled.events + 1] = 0
+    for instance in range(filled.instances):
+        size = tasks.size[run.value[instance]]
+        run.change[run.born[instance]] += size
+        run.change[run.last[instance] + 1] -= size
+    live = 0
+    peak = 0
+    peak_event = 0
+    excess = 0.0
+    for event in range(filled.events):
+        live += run.change[event]
+        load = live + run.background[event]
+        reused = run.reused[event]
+        if reused != NONE and run.last[reused] == event:
+            load -= tasks.size[run.value[reused]]
         if load > peak:
-            peak, peak_event = load, event
+            peak = load
+            peak_event = event
         excess += max(0, load - capacity)
-    return Outcome(at.events, cost, peak, excess, peak_event)
-
-
-@kernel
-def run(tasks: Tasks, trace: Trace, policy: Int64Array, capacity: int) -> Outcome:
-    """Fill the trace. Only a value whose writer can be replayed may have a policy but KEEP."""
-    for value in range(len(policy)):
-        trace.remade[value] = trace.remade_for[value] = NONE
-    at, cost = Cursor(0, 0, 0), 0.0
-    for served in range(len(tasks.cost)):
-        trace.waiting[0], depth = served, 1
-        while depth:
-            task, missing = trace.waiting[depth - 1], NONE
-            if tasks.may_remake[served]:
-                missing = _missing(tasks, trace, policy, task, served)
-            if missing != NONE:
-                trace.waiting[depth] = tasks.writer[missing]
-                depth += 1
-            elif _has_room(tasks, trace, task, at):
-                at = _perform(tasks, trace, policy, task, served, at)
-                depth -= 1
-                cost += tasks.cost[task] if depth else 0.0
-            else:
-                return Outcome(0, math.inf, 0, math.inf, 0)
-    return _measure(tasks, trace, at, cost, capacity)
-
-
-@step
-def _energy(outcome: Outcome, climate: Climate, tasks: int) -> float:
-    # The peak alone is flat wherever two moments share it. The mean excess gives that a slope.
-    over = max(0, outcome.peak - climate.capacity) + outcome.excess / tasks
-    return outcome.cost + climate.price * over
-
-
-@step
-def _is_better(outcome: Outcome, best: Outcome, capacity: int) -> bool:
-    peak, best_peak = max(outcome.peak, capacity), max(best.peak, capacity)
-    return peak < best_peak or (peak == best_peak and outcome.cost < best.cost)
-
-
-@kernel
-def anneal(
-    tasks: Tasks,
-    trace: Trace,
-    policy: Int64Array,
-    best_policy: Int64Array,
-    moves: Int64Array,
-    dice: NDArray[np.float64],
-    climate: Climate,
-) -> None:
-    """Try each move: a row of two values, each with a step to its next policy or the one after."""
-    capacity, count = climate.capacity, len(tasks.cost)
-    best = run(tasks, trace, best_policy, capacity)
-    energy = _energy(run(tasks, trace, policy, capacity), climate, count)
-    for k in range(len(moves)):
-        value, turn, other, other_turn = moves[k, 0], moves[k, 1], moves[k, 2], moves[k, 3]
-        before, other_before = policy[value], policy[other]
-        policy[value] = (policy[value] + turn) % 3
-        policy[other] = (policy[other] + other_turn) % 3
-        outcome = run(tasks, trace, policy, capacity)
-        trial = _energy(outcome, climate, count)
-        if outcome.events and _is_better(outcome, best, capacity):
-            best = outcome
-            for each in range(len(policy)):
-                best_policy[each] = policy[each]
-        if trial <= energy - climate.temperature * math.log(dice[k]):
-            energy = trial
-        else:
-            policy[other], policy[value] = other_before, before
+    return RunCost(filled.events, cost, peak, excess, peak_event)

@@ -1,14 +1,22 @@
 """Finding the least extra work that brings a training step within a capacity. Integers only."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from onert_backend._values import Int64Array
 from onert_backend.planning.budget import Deadline, Progress
-from onert_backend.planning.recomputing import annealing
-from onert_backend.planning.recomputing.annealing import KEEP, NONE, Climate, Outcome, Tasks, Trace
+from onert_backend.planning.recomputing.annealing import (
+    KEEP,
+    NONE,
+    POLICIES,
+    Moves,
+    RunCost,
+    Simulation,
+    TaskTable,
+    anneal,
+    simulate,
+)
 from onert_backend.planning.recomputing.tasks import Event, Recomputation, Task
 
 _MAX_GROWTH = 4  # A run with its replays has at most this many events to a task.
@@ -24,90 +32,95 @@ def plan_recomputation(
     tasks: Sequence[Task], sizes: Sequence[int], capacity: int | None, deadline: Deadline
 ) -> Recomputation:
     """Return the least work found within the capacity or, failing that, at the lowest peak."""
-    search = _Search(tasks, sizes, deadline)
-    if capacity is not None and capacity >= search.floor:
-        search.improve(capacity)
-    if capacity is None or search.outcome().peak > capacity:
-        search.descend(capacity or 0)
-    return search.result()
+    annealer = _Annealer(tasks, sizes, deadline)
+    if capacity is not None and capacity >= annealer.floor:
+        annealer.improve(capacity)
+    if capacity is None or annealer.best.peak > capacity:
+        annealer.descend(capacity or 0)
+    return annealer.result()
 
 
-class _Search:
-    """Holds the best policies so far, and improves them in rounds of annealing."""
+class _Annealer:
+    """Holds the best policies so far, and improves them in rounds of simulated annealing."""
 
     def __init__(self, tasks: Sequence[Task], sizes: Sequence[int], deadline: Deadline) -> None:
-        self._tasks, self._deadline = tasks, deadline
-        self._columns = _columns(tasks, sizes)
-        self._trace = _empty_trace(self._columns)
-        self._best = np.full(len(sizes), KEEP, np.int64)
+        self._tasks = tasks
+        self._deadline = deadline
+        self._table = _table_of(tasks, sizes)
+        self._run = _empty_simulation(self._table)
+        self._policy = np.full(len(sizes), KEEP, np.int64)
         self._droppable = _droppable(tasks)
         self._random = np.random.default_rng(0)
 
         # With all the droppable values at no bytes, only what no replay can help is left.
-        fixed = self._columns.size.copy()
+        fixed = self._table.size.copy()
         fixed[self._droppable] = 0
-        self.floor = annealing.run(
-            self._columns._replace(size=fixed), self._trace, self._best, 0
-        ).peak
-
-    def outcome(self) -> Outcome:
-        return annealing.run(self._columns, self._trace, self._best, 0)
+        self.floor = self._simulate(self._table._replace(size=fixed)).peak
+        self.best = self._simulate(self._table)
 
     def improve(self, capacity: int) -> None:
-        """Run one round, which cools as it raises the price of a byte over the capacity."""
-        outcome, droppable = self.outcome(), self._droppable
-        if not len(droppable) or (outcome.peak <= capacity and not outcome.cost):
+        """Run one round, which cools as it raises the penalty for a byte over the capacity."""
+        droppable = self._droppable
+        fits_for_free = self.best.peak <= capacity and not self.best.cost
+        if fits_for_free or not len(droppable):
             return
-        costs = self._columns.cost[self._columns.writer[droppable]] + 1
-        fair_price = costs.sum() / (self._columns.size[droppable].sum() + 1)
-        moves = max(_MOVES_PER_VALUE * len(droppable), _LEAST_MOVES)
-        moves = min(moves, _MAX_WORK // len(self._tasks))
-        prices = fair_price * np.geomspace(0.3, 100, _STAGES)
+        costs = self._table.cost[self._table.writer[droppable]] + 1
+        cost_per_byte = costs.sum() / (self._table.size[droppable].sum() + 1)
+        count = max(_MOVES_PER_VALUE * len(droppable), _LEAST_MOVES)
+        count = min(count, _MAX_WORK // len(self._tasks))
+        penalties = cost_per_byte * np.geomspace(0.3, 100, _STAGES)
         temperatures = costs.mean() * np.geomspace(0.5, 0.002, _STAGES)
-        policy = self._best.copy()
-        for stage, (price, temperature) in enumerate(zip(prices, temperatures, strict=True)):
-            progress = Progress(size=self.outcome().peak, floor=self.floor, used=stage / _STAGES)
+        trial = self._policy.copy()
+        for stage in range(_STAGES):
+            progress = Progress(size=self.best.peak, floor=self.floor, used=stage / _STAGES)
             if self._deadline.is_over(progress):
                 return
-            rows = self._moves(moves // _STAGES + 1)
-            dice, climate = (
-                1 - self._random.random(len(rows)),
-                Climate(capacity, price, temperature),
-            )
-            annealing.anneal(self._columns, self._trace, policy, self._best, rows, dice, climate)
+            moves = self._moves(count // _STAGES + 1)
+            settings = capacity, penalties[stage], temperatures[stage]
+            anneal(self._table, self._run, trial, self._policy, moves, *settings)
+            self.best = self._simulate(self._table)
 
     def descend(self, capacity: int) -> None:
         """Lower the peak as far as it goes, or to the capacity, and then the work at that peak."""
         aim = self.floor
-        while (peak := self.outcome().peak) > capacity and peak - aim > _CLOSE_ENOUGH * peak:
+        while self.best.peak > capacity and self.best.peak - aim > _CLOSE_ENOUGH * self.best.peak:
             self.improve(max(aim, capacity))
-            aim = self.outcome().peak - (self.outcome().peak - aim) // 4
-        self.improve(max(self.outcome().peak, capacity))
+            aim = self.best.peak - (self.best.peak - aim) // 4
+        self.improve(max(self.best.peak, capacity))
 
     def result(self) -> Recomputation:
-        outcome = self.outcome()
-        events = list(self._events(outcome.events))
-        return Recomputation(events, outcome.peak, outcome.cost, outcome.peak_event)
+        """Read out the last simulation, which is always that of the best policies."""
+        events = []
+        found = iter(self._run.found.tolist())
+        instances = 0
+        for position, number in enumerate(self._run.task[: self.best.events].tolist()):
+            task = self._tasks[number]
+            is_replay = position != int(self._run.event[number])
+            writes = list(range(instances, instances + len(task.writes)))
+            events.append(Event(number, is_replay, [next(found) for _ in task.reads], writes))
+            instances += len(writes)
+        return Recomputation(events, self.best.peak, self.best.cost, self.best.peak_event)
 
-    def _events(self, count: int) -> Iterator[Event]:
-        found, numbers, next_task = iter(self._trace.found.tolist()), itertools.count(), 0
-        for number in self._trace.task[:count].tolist():
-            task, is_replay = self._tasks[number], number < next_task
-            reads, writes = [next(found) for _ in task.reads], [next(numbers) for _ in task.writes]
-            yield Event(number, is_replay, reads, writes)
-            next_task += not is_replay
+    def _simulate(self, table: TaskTable) -> RunCost:
+        return simulate(table, self._run, self._policy, 0)
 
-    def _moves(self, count: int) -> Int64Array:
-        integers, last = self._random.integers, len(self._droppable) - 1
-        chosen = integers(0, last + 1, count)
-        near = (chosen + integers(-_NEAR, _NEAR + 1, count)).clip(0, last)
-        turns, near_turns = integers(1, 3, count), integers(0, 3, count) * integers(0, 2, count)
-        return np.stack([self._droppable[chosen], turns, self._droppable[near], near_turns], axis=1)
+    def _moves(self, count: int) -> Moves:
+        integers = self._random.integers
+        chosen = integers(0, len(self._droppable), count)
+        near = chosen + integers(-_NEAR, _NEAR + 1, count)
+        return Moves(
+            value=self._droppable[chosen],
+            shift=integers(1, POLICIES, count),
+            other=self._droppable.take(near, mode="clip"),
+            other_shift=integers(0, POLICIES, count) * integers(0, 2, count),
+            uniform=1 - self._random.random(count),
+        )
 
 
 def _droppable(tasks: Sequence[Task]) -> Int64Array:
-    """Return the values that can be remade, and that a backward task or a replay may need."""
-    wanted, droppable = set[int](), []
+    """Return the values that can be recomputed, and that a backward task or a replay may need."""
+    wanted = set[int]()
+    droppable = []
     for task in reversed(tasks):
         remade = [value for value in task.writes if value in wanted] if task.replayable else []
         droppable += remade
@@ -116,11 +129,12 @@ def _droppable(tasks: Sequence[Task]) -> Int64Array:
     return np.array(droppable[::-1], np.int64)
 
 
-def _columns(tasks: Sequence[Task], sizes: Sequence[int]) -> Tasks:
+def _table_of(tasks: Sequence[Task], sizes: Sequence[int]) -> TaskTable:
     writer, holder = np.full((2, len(sizes)), NONE, np.int64)
     for number, task in enumerate(tasks):
-        writer[list(task.writes)] = holder[list(task.holds)] = number
-    return Tasks(
+        writer[list(task.writes)] = number
+        holder[list(task.holds)] = number
+    return TaskTable(
         cost=np.array([task.cost for task in tasks], np.float64),
         may_remake=np.array([task.may_remake for task in tasks], np.bool_),
         reuses=np.array([NONE if task.reuses is None else task.reuses for task in tasks], np.int64),
@@ -136,24 +150,15 @@ def _columns(tasks: Sequence[Task], sizes: Sequence[int]) -> Tasks:
     )
 
 
-def _empty_trace(tasks: Tasks) -> Trace:
-    def room(count: int) -> Int64Array:
-        return np.zeros(count, np.int64)
-
-    events, instances = _MAX_GROWTH * len(tasks.cost), _MAX_GROWTH * len(tasks.writes)
-    values = len(tasks.size)
-    return Trace(
-        task=room(events),
-        found=room(_MAX_GROWTH * len(tasks.reads)),
-        born=room(instances),
-        last=room(instances),
-        value=room(instances),
-        reused=room(events),
-        change=room(events + 1),
-        background=room(events),
-        event=room(len(tasks.cost)),
-        first=room(values),
-        remade=room(values),
-        remade_for=room(values),
-        waiting=room(len(tasks.cost) + 1),
-    )
+def _empty_simulation(tasks: TaskTable) -> Simulation:
+    events = _MAX_GROWTH * len(tasks.cost)
+    instances = _MAX_GROWTH * len(tasks.writes)
+    lengths = {
+        **dict.fromkeys(("task", "reused", "background"), events),
+        **dict.fromkeys(("born", "last", "value"), instances),
+        **dict.fromkeys(("first", "latest", "latest_for"), len(tasks.size)),
+        **dict.fromkeys(("event", "waiting"), len(tasks.cost) + 1),
+        "change": events + 1,
+        "found": _MAX_GROWTH * len(tasks.reads),
+    }
+    return Simulation(**{name: np.zeros(length, np.int64) for name, length in lengths.items()})

@@ -10,11 +10,11 @@ class Task(NamedTuple):
     Attributes:
         cost: Of running it, in any unit.
         replayable: Whether running it again, any time later, gives the same outputs.
-        may_remake: Whether its inputs may be remade for it, as a backward operation's may.
+        may_remake: Whether its inputs may be recomputed for it, as a backward operation's may.
         reuses: An input whose bytes its first output takes, if nothing reads that input later.
         holds: Values whose first instance lives at least through this task, read or not.
         background: The bytes that are live beside the values while it runs.
-        background_before: The same, while its inputs are being remade.
+        background_before: The same, while its inputs are being recomputed.
     """
 
     cost: int

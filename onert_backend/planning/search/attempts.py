@@ -8,9 +8,9 @@ import numpy as np
 
 from onert_backend._values import Int64Array
 from onert_backend.planning.packers import rankings
-from onert_backend.planning.packers.regions import Region
+from onert_backend.planning.packers.regions import PlanRegion
 from onert_backend.planning.search.backtracking import PAUSED, advance
-from onert_backend.planning.search.state import Guide, index_sections, opening_of
+from onert_backend.planning.search.state import InitialState
 from onert_backend.planning.sections import Buffers
 
 # Each step scans every section, and the index lists each buffer in each of its sections.
@@ -43,17 +43,17 @@ class Attempt(NamedTuple):
     work: int
 
 
-def is_searchable(region: Region) -> bool:
+def is_searchable(region: PlanRegion) -> bool:
     """Return whether a region is small enough to search."""
     return len(region.members) <= MAX_BUFFERS and _index_entries(region) <= _MAX_INDEX
 
 
-def set_up_work(region: Region) -> int:
+def set_up_work(region: PlanRegion) -> int:
     """Return the work that it takes to make a region's Attempts."""
     return _SET_UP_WORK + _SET_UP_WORK_PER_ENTRY * _index_entries(region)
 
 
-def _index_entries(region: Region) -> int:
+def _index_entries(region: PlanRegion) -> int:
     return int((region.buffers.end - region.buffers.start).sum())
 
 
@@ -65,48 +65,47 @@ class Attempts:
 
     Attributes:
         floor: No packing of the region is lower than this.
-        grain: The height of every packing searched is a multiple of this.
+        granularity: The height of every packing searched is a multiple of this.
     """
 
-    def __init__(self, region: Region, spend: Callable[[int], bool]) -> None:
-        self._buffers = buffers = region.buffers
+    def __init__(self, region: PlanRegion, spend: Callable[[int], bool]) -> None:
+        buffers = region.buffers
+        self._buffers = buffers
         self._spend = spend
-        self._index = index_sections(buffers)
-        self._opening = opening_of(region, self._index)
+        self._initial = InitialState(region)
         self._scores = cycle([ranking(buffers, region.lifetimes) for ranking in _RANKINGS])
         self._failures = np.ones(buffers.sections)
         self._noise = np.random.PCG64(0)
 
-        sections = self._opening.sections[:-1]
-        self.floor = int((sections["floor"] + sections["remaining"] - self._index.overhang).max())
-        self.grain = _grain(buffers, self._opening.buffers["low"])
+        sections = self._initial.sections[:-1]
+        needed = sections["remaining"] - self._initial.index.overhang
+        self.floor = int((sections["floor"] + needed).max())
+        self.granularity = _granularity(buffers, self._initial.buffers["min_offset"])
 
     def attempt(self, capacity: int, length: int) -> Attempt:
         """Search for `length` units of steps, within a capacity of at least `floor`."""
-        max_steps = length * max(_STEPS_PER_BUFFER * len(self._buffers.size), _MIN_STEPS)
-        state, guide = self._opening.new_state(max_steps), self._next_guide(capacity)
+        count = len(self._buffers.size)
+        max_steps = length * max(_STEPS_PER_BUFFER * count, _MIN_STEPS)
+        priority = next(self._scores) * (1 + _NOISE * rankings.fractions(self._noise, count))
+        self._failures = 1 + (self._failures - 1) * _FAILURES_KEPT
+        state = self._initial.start(capacity, priority, self._failures, max_steps)
 
-        outcome, work = PAUSED, 0
+        outcome = PAUSED
+        work = 0
         may_go_on = self._spend(_ATTEMPT_WORK)
         while outcome == PAUSED and may_go_on:
             pause_at = work + _SLICE_WORK
-            outcome = advance(self._buffers, self._index, state, guide, max_steps, pause_at)
-            work_before, work = work, int(state.counters["work"][0])
-            may_go_on = self._spend(work - work_before)
+            outcome = advance(self._buffers, self._initial.index, state, max_steps, pause_at)
+            slice_work = int(state.counters["work"][0]) - work
+            work += slice_work
+            may_go_on = self._spend(slice_work)
         return Attempt(outcome, state.offsets, work + _ATTEMPT_WORK)
 
-    def _next_guide(self, capacity: int) -> Guide:
-        """Shake the next ranking's scores, and let the earlier attempts' failures fade."""
-        fractions = rankings.fractions(self._noise, len(self._buffers.size))
-        priority = next(self._scores) * (1 + _NOISE * fractions)
-        self._failures = 1 + (self._failures - 1) * _FAILURES_KEPT
-        return Guide(capacity, priority, self._failures)
 
-
-def _grain(buffers: Buffers, lows: Int64Array) -> int:
-    """Return a number that divides every offset and top that stacking from `lows` can give."""
-    grain = np.gcd.reduce(np.append(buffers.size, lows))
-    needs_padding = (grain % buffers.alignment).any()
+def _granularity(buffers: Buffers, starts: Int64Array) -> int:
+    """Return a number that divides every offset and top that stacking from `starts` can give."""
+    divisor = np.gcd.reduce(np.append(buffers.size, starts))
+    needs_padding = (divisor % buffers.alignment).any()
     if needs_padding:
-        grain = np.gcd.reduce(buffers.alignment[buffers.alignment > 1], initial=grain)
-    return int(grain)
+        divisor = np.gcd.reduce(buffers.alignment[buffers.alignment > 1], initial=divisor)
+    return int(divisor)

@@ -1,376 +1,219 @@
 """The kernel of the search: can these buffers be packed within one capacity?
 
-If any packing fits, so does one in which nothing can move down, and only those are searched. Each
-unplaced buffer has a `low`, the lowest offset that it can still get, and each section has a
-`floor`, the least `low` in it. Where the floor forms a valley, a buffer that lies on it either goes
-exactly there or *floats*: it must then come to rest on a buffer that is not placed yet. Those are
-the two branches. One fails when a floor plus the bytes still to go there pass the capacity.
+This is schedule-or-postpone branching with conflict-directed backjumping, over `state`'s records.
 
-A failure is blamed on a range of sections. A decision that changed no buffer in that range cannot
-be the cause, so the search jumps back past it.
+1. If any packing fits, so does one in which nothing can move down. Only those are searched.
+2. So a buffer on the floor of a valley either goes exactly there, or is *postponed*: it must then
+   come to rest on a buffer that is not placed yet. These two branches cover all cases.
+3. A branch fails when a section's floor, plus the bytes still to go there, passes the capacity.
+4. A failure is blamed on a range of sections. A decision that changed no buffer in that range
+   cannot be the cause, so its other branch would fail too, and the search jumps back past it.
+5. Buffers that could swap places are postponed together.
 
-The records are in `state`. Here `b` is the number of a buffer, and `s` that of a section.
+Nothing that fits is ruled out, so EXHAUSTED is a proof.
 """
 
-from typing import NamedTuple
-
-import numpy as np
-
 from onert_backend.jit import kernel, step
-from onert_backend.planning.search.state import PLACED, Guide, SectionIndex, State
+from onert_backend.planning.search.branching import next_buffer
+from onert_backend.planning.search.state import (
+    NONE,
+    PLACED,
+    SearchState,
+    SectionIndex,
+    SectionRange,
+    add_remaining,
+    count_work,
+    is_out_of_room,
+    set_floor,
+    set_min_offset,
+    undo_changes,
+)
 from onert_backend.planning.sections import FREE, Buffers
 
 PAUSED, SOLVED, EXHAUSTED, GAVE_UP = range(4)
 
-_NONE = -1  # as the number of a buffer or a section
 _WORK_PER_STEP = 40
-
-# A buffer that reaches a wall of its valley, or ends level with it, leaves fewer ledges to waste.
-_FLUSH_BONUS = 10.0
-_LEVEL_BONUS = 4.0
-
-
-class Span(NamedTuple):
-    """The sections `[start, end)`."""
-
-    start: int
-    end: int
 
 
 @kernel
 def advance(
-    buffers: Buffers, index: SectionIndex, state: State, guide: Guide, max_steps: int, max_work: int
+    buffers: Buffers, index: SectionIndex, state: SearchState, max_steps: int, max_work: int
 ) -> int:
     """Search on from where the last call paused."""
     counters = state.counters[0]
     while counters.work < max_work:
-        s, valley = _tightest_section(buffers, index, state, guide)
-        if s == _NONE:
+        b = next_buffer(buffers, index, state)
+        if b == NONE:
             return SOLVED
-        b = _best_candidate(buffers, index, state, guide, s, valley)
-        floats, reason = state.buffers[b].floating, _lifetime(buffers, b)
+        postpones = state.buffers[b].postponed
+        reason = _lifetime(buffers, b)
 
-        # Decide. After each failure, go back to its cause and take the other branch there.
+        # Decide. After each failure, go back to its cause and take the other branch there (2).
         while True:
-            if counters.steps == max_steps or _is_out_of_room(state):
+            if counters.steps == max_steps or is_out_of_room(state):
                 return GAVE_UP
-            failed, blame = _decide(buffers, index, state, guide, b, floats, reason)
+            failed, blame = _decide(buffers, index, state, b, postpones, reason)
             if not failed:
                 break
             b, reason = _jump_back(buffers, index, state, blame)
-            if b == _NONE:
+            if b == NONE:
                 return EXHAUSTED
-            floats = True
+            postpones = True
     return PAUSED
-
-
-# Choosing where to branch
-
-
-@step
-def _tightest_section(
-    buffers: Buffers, index: SectionIndex, state: State, guide: Guide
-) -> tuple[int, Span]:
-    """Return the valley section with the fewest ways on for its failures, and its valley.
-
-    The section is _NONE once all the buffers are placed.
-    """
-    fewest, tightest, its_valley = np.inf, _NONE, Span(0, 0)
-    start, left_floor = 0, PLACED
-    while start < buffers.sections:
-        floor, end = state.sections[start].floor, start + 1
-        while state.sections[end].floor == floor and end < buffers.sections:
-            end += 1
-        if floor < left_floor and floor < state.sections[end].floor:
-            valley = Span(start, end)
-            ways, s = _tightest_in_valley(buffers, index, state, guide, valley)
-            if ways < fewest:
-                fewest, tightest, its_valley = ways, s, valley
-        start, left_floor = end, floor
-    _count_work(state, buffers.sections)
-    return tightest, its_valley
-
-
-@step
-def _tightest_in_valley(
-    buffers: Buffers, index: SectionIndex, state: State, guide: Guide, valley: Span
-) -> tuple[float, int]:
-    """Return the fewest ways on, for its failures, that a section of a valley has, and which."""
-    floor = state.sections[valley.start].floor
-    born_from, born_until = index.born[valley.start], index.born[valley.end]
-    _count_work(state, born_until - born_from + 2 * (valley.end - valley.start))
-
-    # Note where each candidate starts and ends, so that a running sum counts them.
-    for s in range(valley.start, valley.end):
-        state.candidates[s] = 0
-    for b in range(born_from, born_until):
-        if _rests_at(state, b, floor):
-            state.candidates[buffers.start[b]] += 1
-            state.candidates[buffers.end[b]] -= 1
-
-    fewest, tightest, candidates = np.inf, _NONE, 0
-    for s in range(valley.start, valley.end):
-        candidates += state.candidates[s]
-        # With room to spare, floating all the candidates is one more way on.
-        can_leave_gap = candidates > 0 and floor + state.sections[s].remaining < guide.capacity
-        ways = (candidates + can_leave_gap) / guide.failures[s]
-        if ways < fewest:
-            fewest, tightest = ways, s
-    return fewest, tightest
-
-
-@step
-def _best_candidate(
-    buffers: Buffers, index: SectionIndex, state: State, guide: Guide, s: int, valley: Span
-) -> int:
-    """Return the best buffer that rests on a section's floor or, if none does, a floating one."""
-    section = state.sections[s]
-    left_wall = state.sections[valley.start - 1].floor if valley.start else PLACED
-    right_wall = state.sections[valley.end].floor
-    best, best_priority = section.lowest, -1.0
-    for k in range(index.first[s], index.first[s + 1]):
-        b = index.live[k]
-        if _rests_at(state, b, section.floor):
-            priority, top = guide.priority[b], section.floor + index.padded[b]
-            if buffers.start[b] == valley.start:
-                priority *= _wall_bonus(top, left_wall)
-            if buffers.end[b] == valley.end:
-                priority *= _wall_bonus(top, right_wall)
-            if priority > best_priority:
-                best, best_priority = b, priority
-    return int(best)
-
-
-@step
-def _wall_bonus(top: int, wall: int) -> float:
-    return _FLUSH_BONUS * _LEVEL_BONUS if top == wall else _FLUSH_BONUS
-
-
-@step
-def _rests_at(state: State, b: int, offset: int) -> bool:
-    buffer = state.buffers[b]
-    return buffer.low == offset and not buffer.floating
-
-
-# Making a decision, and taking it back
 
 
 @step
 def _decide(
     buffers: Buffers,
     index: SectionIndex,
-    state: State,
-    guide: Guide,
+    state: SearchState,
     b: int,
-    floats: bool,
-    reason: Span,
-) -> tuple[bool, Span]:
+    postpones: bool,
+    reason: SectionRange,
+) -> tuple[bool, SectionRange]:
     """Take one branch. Return whether it failed and, if so, the sections to blame."""
     counters = state.counters[0]
     decision = state.decisions[counters.depth]
-    decision.buffer, decision.floats = b, floats
+    decision.buffer = b
+    decision.postpones = postpones
     decision.reason_start, decision.reason_end = reason
-    decision.low_changes = counters.low_changes
-    decision.floor_changes = counters.floor_changes
+    decision.buffer_changes = counters.buffer_changes
+    decision.section_changes = counters.section_changes
     counters.depth += 1
     counters.steps += 1
-    _count_work(state, _WORK_PER_STEP)
+    count_work(state, _WORK_PER_STEP)
 
-    if floats:
-        possible, changed = _float(buffers, index, state, guide.capacity, b)
+    if postpones:
+        possible = _postpone(buffers, index, state, b)
+        changed = _lifetime(buffers, b)
     else:
-        possible, changed = _place(buffers, index, state, guide.capacity, b)
+        possible, changed = _place(buffers, index, state, b)
     decision.changed_start, decision.changed_end = changed
     if not possible:
         return True, changed
 
-    overfull = _raise_floors(index, state, guide.capacity, changed)
-    if overfull == _NONE:
+    overfull = _raise_floors(index, state, changed)
+    if overfull == NONE:
         return False, changed
-    guide.failures[overfull] += 1
-    return True, Span(overfull, overfull + 1)
+    state.failures[overfull] += 1
+    return True, SectionRange(overfull, overfull + 1)
 
 
 @step
 def _jump_back(
-    buffers: Buffers, index: SectionIndex, state: State, blame: Span
-) -> tuple[int, Span]:
-    """Undo the decisions back to the last placement that a failure rests on.
+    buffers: Buffers, index: SectionIndex, state: SearchState, blame: SectionRange
+) -> tuple[int, SectionRange]:
+    """Undo the decisions back to the last placement that a failure rests on (4).
 
-    Return its buffer, or _NONE if there is none, and the sections that rule that placement out.
+    Return its buffer, or NONE if there is none, and the sections that rule that placement out.
     """
     counters = state.counters[0]
     while counters.depth:
         counters.depth -= 1
         decision = state.decisions[counters.depth]
-        if not decision.floats:
-            _restore_remaining(buffers, index, state, decision.buffer)
+        if not decision.postpones:
+            add_remaining(state, _lifetime(buffers, decision.buffer), index.padded[decision.buffer])
         is_cause = decision.changed_start < blame.end and blame.start < decision.changed_end
         if is_cause:
-            blame = _hull(blame, Span(decision.reason_start, decision.reason_end))
-            if not decision.floats:
-                _restore_lows(state, decision.low_changes)
-                _restore_floors(state, decision.floor_changes)
+            blame = _hull(blame, SectionRange(decision.reason_start, decision.reason_end))
+            if not decision.postpones:
+                undo_changes(state, decision.buffer_changes, decision.section_changes)
                 return decision.buffer, blame
-    return _NONE, blame
-
-
-@step
-def _is_out_of_room(state: State) -> bool:
-    """Return whether one more decision might not fit on the stack or on a trail."""
-    counters = state.counters[0]
-    return bool(
-        counters.depth == len(state.decisions)
-        or counters.low_changes + len(state.buffers) > len(state.low_trail)
-        or counters.floor_changes + len(state.sections) > len(state.floor_trail)
-    )
-
-
-# The two branches. Each returns whether it is possible, and the sections of the buffers changed.
+    return NONE, blame
 
 
 @step
 def _place(
-    buffers: Buffers, index: SectionIndex, state: State, capacity: int, b: int
-) -> tuple[bool, Span]:
-    """Put a buffer at its low, and rest its neighbours on it."""
-    state.offsets[b] = state.buffers[b].low
-    top = state.offsets[b] + buffers.size[b]
-    _set_low(state, b, PLACED, floating=False)
-    _reduce_remaining(buffers, index, state, b)
+    buffers: Buffers, index: SectionIndex, state: SearchState, b: int
+) -> tuple[bool, SectionRange]:
+    """Put a buffer as low as it goes, and rest its neighbours on it.
 
-    possible, changed = top <= capacity, _lifetime(buffers, b)
+    Return whether that is possible, and the sections of the buffers that it changed.
+    """
+    state.offsets[b] = state.buffers[b].min_offset
+    top = state.offsets[b] + buffers.size[b]
+    changed = _lifetime(buffers, b)
+    set_min_offset(state, b, PLACED, postponed=False)
+    add_remaining(state, changed, -index.padded[b])
+
+    possible = top <= state.capacity
     for k in range(_count_neighbours(buffers, index, state, b)):
         other = _neighbour(buffers, index, b, k)
-        neighbour, on_top = state.buffers[other], _aligned(top, buffers.alignment[other])
-        is_in_the_way = neighbour.low < on_top
-        if is_in_the_way or (neighbour.low == on_top and neighbour.floating):
+        neighbour = state.buffers[other]
+        on_top = _aligned(top, buffers.alignment[other])
+        is_in_the_way = neighbour.min_offset < on_top
+        if is_in_the_way or (neighbour.min_offset == on_top and neighbour.postponed):
             possible &= buffers.pin[other] == FREE
-            _set_low(state, other, on_top, floating=False)
+            set_min_offset(state, other, on_top, postponed=False)
             changed = _hull(changed, _lifetime(buffers, other))
     return possible, changed
 
 
 @step
-def _float(
-    buffers: Buffers, index: SectionIndex, state: State, capacity: int, b: int
-) -> tuple[bool, Span]:
-    """Rule out a buffer's low, for its twins too: it must rest on something still to be placed."""
-    low, size, lifetime = state.buffers[b].low, buffers.size[b], _lifetime(buffers, b)
-    least_low = least_top = PLACED
+def _postpone(buffers: Buffers, index: SectionIndex, state: SearchState, b: int) -> bool:
+    """Raise a buffer to the lowest top that a neighbour can get. Return whether it can go there."""
+    offset = state.buffers[b].min_offset
+    least_offset = PLACED
+    least_top = PLACED
     for k in range(_count_neighbours(buffers, index, state, b)):
         other = _neighbour(buffers, index, b, k)
-        neighbour = state.buffers[other]
-        if neighbour.low != PLACED and not _is_twin(buffers, state, b, low, other):
-            least_low = min(least_low, neighbour.low)
-            least_top = min(least_top, neighbour.low + buffers.size[other])
-    # If nothing else can come in its way, it could always move down, so it need not float.
-    if buffers.pin[b] != FREE or least_low >= low + size:
-        return False, lifetime
+        other_offset = state.buffers[other].min_offset
+        if other_offset != PLACED and not _can_swap(buffers, state, b, offset, other):
+            least_offset = min(least_offset, other_offset)
+            least_top = min(least_top, other_offset + buffers.size[other])
+    could_always_move_down = least_offset >= offset + buffers.size[b]  # which (1) rules out
+    if buffers.pin[b] != FREE or could_always_move_down:
+        return False
 
-    support = _aligned(least_top, buffers.alignment[b])
-    for other in range(index.born[lifetime.start], index.born[lifetime.start + 1]):
-        if _is_twin(buffers, state, b, low, other):
-            _set_low(state, other, support, floating=True)
-    return support <= capacity - size, lifetime
+    raised = _aligned(least_top, buffers.alignment[b])
+    for other in range(index.born[buffers.start[b]], index.born[buffers.start[b] + 1]):
+        if _can_swap(buffers, state, b, offset, other):  # (5)
+            set_min_offset(state, other, raised, postponed=True)
+    return bool(raised <= state.capacity - buffers.size[b])
 
 
 @step
-def _raise_floors(index: SectionIndex, state: State, capacity: int, changed: Span) -> int:
-    """Bring floors up to date. Return the first section that is now overfull, or _NONE."""
-    _count_work(state, changed.end - changed.start)
+def _raise_floors(index: SectionIndex, state: SearchState, changed: SectionRange) -> int:
+    """Bring floors up to date. Return the first section that is now overfull (3), or NONE."""
+    count_work(state, changed.end - changed.start)
     for s in range(changed.start, changed.end):
         section = state.sections[s]
-        if state.buffers[section.lowest].low == section.floor:
+        if state.buffers[section.lowest].min_offset == section.floor:
             continue
         floor, lowest = _find_floor(index, state, s)
-        _set_floor(state, s, floor, lowest)
+        set_floor(state, s, floor, lowest)
         needed = section.remaining - index.overhang[s]
-        if floor != PLACED and needed > capacity - floor:
+        if floor != PLACED and needed > state.capacity - floor:
             return s
-    return _NONE
+    return NONE
 
 
 @step
-def _find_floor(index: SectionIndex, state: State, s: int) -> tuple[int, int]:
-    """Return the least low in a section, and a buffer that has it."""
+def _find_floor(index: SectionIndex, state: SearchState, s: int) -> tuple[int, int]:
+    """Return the least `min_offset` in a section, and a buffer that has it."""
     section = state.sections[s]
-    floor, lowest = state.buffers[section.lowest].low, section.lowest
+    lowest = section.lowest
+    floor = state.buffers[lowest].min_offset
     visited = 0
     for b in index.live[index.first[s] : index.first[s + 1]]:
         visited += 1
-        if state.buffers[b].low < floor:
-            floor, lowest = state.buffers[b].low, b
-            if floor == section.floor:  # Lows only rise, so none is below the old floor.
+        if state.buffers[b].min_offset < floor:
+            lowest = b
+            floor = state.buffers[b].min_offset
+            if floor == section.floor:  # Offsets only rise, so none is below the old floor.
                 break
-    _count_work(state, visited)
+    count_work(state, visited)
     return floor, lowest
 
 
-# Every update of a buffer or a section, each followed by its restore
-
-
 @step
-def _set_low(state: State, b: int, low: int, floating: bool) -> None:
-    buffer, counters = state.buffers[b], state.counters[0]
-    old = state.low_trail[counters.low_changes]
-    counters.low_changes += 1
-    old.buffer, old.low, old.floating = b, buffer.low, buffer.floating
-    buffer.low, buffer.floating = low, floating
-
-
-@step
-def _restore_lows(state: State, changes_kept: int) -> None:
-    counters = state.counters[0]
-    for k in range(counters.low_changes - 1, changes_kept - 1, -1):
-        old = state.low_trail[k]
-        buffer = state.buffers[old.buffer]
-        buffer.low, buffer.floating = old.low, old.floating
-    counters.low_changes = changes_kept
-
-
-@step
-def _set_floor(state: State, s: int, floor: int, lowest: int) -> None:
-    section, counters = state.sections[s], state.counters[0]
-    old = state.floor_trail[counters.floor_changes]
-    counters.floor_changes += 1
-    old.section, old.floor, old.lowest = s, section.floor, section.lowest
-    section.floor, section.lowest = floor, lowest
-
-
-@step
-def _restore_floors(state: State, changes_kept: int) -> None:
-    counters = state.counters[0]
-    for k in range(counters.floor_changes - 1, changes_kept - 1, -1):
-        old = state.floor_trail[k]
-        section = state.sections[old.section]
-        section.floor, section.lowest = old.floor, old.lowest
-    counters.floor_changes = changes_kept
-
-
-@step
-def _reduce_remaining(buffers: Buffers, index: SectionIndex, state: State, b: int) -> None:
-    for s in range(buffers.start[b], buffers.end[b]):
-        state.sections[s].remaining -= index.padded[b]
-
-
-@step
-def _restore_remaining(buffers: Buffers, index: SectionIndex, state: State, b: int) -> None:
-    for s in range(buffers.start[b], buffers.end[b]):
-        state.sections[s].remaining += index.padded[b]
-
-
-# Small questions
-
-
-@step
-def _count_neighbours(buffers: Buffers, index: SectionIndex, state: State, b: int) -> int:
+def _count_neighbours(buffers: Buffers, index: SectionIndex, state: SearchState, b: int) -> int:
     """Count the buffers that meet one, itself included, and the work of visiting them."""
     start, end = _lifetime(buffers, b)
     live_at_start = index.first[start + 1] - index.first[start]
     born_later = index.born[end] - index.born[start + 1]
     count: int = live_at_start + born_later
-    _count_work(state, 2 * count)
+    count_work(state, 2 * count)
     return count
 
 
@@ -385,26 +228,26 @@ def _neighbour(buffers: Buffers, index: SectionIndex, b: int, k: int) -> int:
 
 
 @step
-def _is_twin(buffers: Buffers, state: State, b: int, low: int, other: int) -> bool:
-    """Return whether `other` could swap places with a buffer whose low is `low`."""
+def _can_swap(buffers: Buffers, state: SearchState, b: int, offset: int, other: int) -> bool:
+    """Return whether `other` could swap places with a buffer whose `min_offset` is `offset`."""
     return bool(
         buffers.size[other] == buffers.size[b]
         and buffers.start[other] == buffers.start[b]
         and buffers.end[other] == buffers.end[b]
         and buffers.alignment[other] == buffers.alignment[b]
         and buffers.pin[other] == buffers.pin[b]
-        and state.buffers[other].low == low
+        and state.buffers[other].min_offset == offset
     )
 
 
 @step
-def _lifetime(buffers: Buffers, b: int) -> Span:
-    return Span(buffers.start[b], buffers.end[b])
+def _lifetime(buffers: Buffers, b: int) -> SectionRange:
+    return SectionRange(buffers.start[b], buffers.end[b])
 
 
 @step
-def _hull(first: Span, second: Span) -> Span:
-    return Span(min(first.start, second.start), max(first.end, second.end))
+def _hull(first: SectionRange, second: SectionRange) -> SectionRange:
+    return SectionRange(min(first.start, second.start), max(first.end, second.end))
 
 
 @step
@@ -413,8 +256,3 @@ def _aligned(offset: int, alignment: int) -> int:
     if is_power_of_two:  # A mask is much faster than a division.
         return (offset + alignment - 1) & -alignment
     return offset + -offset % alignment
-
-
-@step
-def _count_work(state: State, work: int) -> None:
-    state.counters[0].work += work

@@ -1,28 +1,31 @@
 """Lowering greedy's plan by search, with no capacity to guess.
 
-The search always works on the highest independent part. It makes many short attempts, since an
-early mistake is cheaper to restart from than to undo. It spreads them over several capacities,
-because a tight one is often solved sooner than a loose one: running out of steps proves nothing.
+The search makes many short attempts, since an early mistake is cheaper to restart from than to
+undo. It spreads them over several capacities, because a tight one is often solved sooner than a
+loose one.
+
+1. The offsets are a safe plan at all times, and never get higher. So the search can stop anywhere.
+2. The floor is proven. Only an independent part of the problem can raise it: a region that was cut
+   out of a larger part might go lower if the rest moved. Running out of steps proves nothing.
+3. Lowering a part below the goal gains nothing, since the plan is that high elsewhere, or is then
+   good enough. So the search always works on the highest part.
+4. With no time limit, every choice follows from counted work, and none from the clock.
 """
 
 import heapq
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import islice
-from typing import NamedTuple
-
-import numpy as np
 
 from onert_backend._values import Int64Array
-from onert_backend.planning.budget import Budget, Progress
+from onert_backend.planning.budget import Budget, Deadline, Progress
 from onert_backend.planning.packers import regions
-from onert_backend.planning.packers.regions import Region
+from onert_backend.planning.packers.regions import PlanRegion
 from onert_backend.planning.search.attempts import MAX_BUFFERS, Attempts, is_searchable, set_up_work
 from onert_backend.planning.search.backtracking import EXHAUSTED, SOLVED
 from onert_backend.planning.search.reranking import repackings
-from onert_backend.planning.sections import Timeline
+from onert_backend.planning.sections import ProblemTimeline
 
 # The default budget, in units of work. A small problem that takes long is rarely worth it.
 _MAX_WORK = 800_000_000
@@ -33,9 +36,9 @@ _SPLITTING_WORK_PER_PART = 15_000
 _SPLITTING_UNTIL = 0.7  # of the budget
 
 # Where to aim, from the lowest capacity still possible (0) to the highest of any use (1).
-_RUNGS = tuple(map(Fraction, ("0", "1/2", "3/4", "7/8", "15/16", "1")))
+_LEVELS = tuple(map(Fraction, ("0", "1/2", "3/4", "7/8", "15/16", "1")))
 
-# How the rungs share the work. Most problems reach their bound, and soon if at all.
+# How the levels share the work. Most problems reach their bound, and soon if at all.
 _EARLY_WORK = 80_000_000
 _EARLY_SHARES = (24, 2, 1, 1, 1, 1)
 _LATER_SHARES = (1, 2, 2, 2, 2, 1)
@@ -53,7 +56,7 @@ _CLOSE_ENOUGH = 1 / 500  # over the floor. To gain less is not worth a second th
 
 
 def search(
-    timeline: Timeline, offsets: Int64Array, floor: int, budget: Budget, spent: int
+    timeline: ProblemTimeline, offsets: Int64Array, floor: int, budget: Budget, spent: int
 ) -> tuple[Int64Array, int]:
     """Return offsets no higher than these, and a size that no plan is proven to go below.
 
@@ -63,75 +66,60 @@ def search(
     max_work = min(_MAX_WORK - spent, _MAX_WORK_PER_BUFFER * len(offsets))
     if max_work <= 0 and budget.time_limit is None:
         return offsets, floor
-    run = _Search(timeline, offsets.copy(), floor, budget, max_work)
+    run = _PlanSearch(timeline, offsets.copy(), floor, budget, max_work)
     run.lower()
     return run.offsets, run.floor
 
 
 @dataclass
-class _Rung:
-    """One place on a part's ladder, and what has been spent there."""
+class _SearchRegion:
+    """A region that backtracking packs by itself, and what has been spent on it at each level."""
 
-    place: Fraction  # one of _RUNGS
-    attempts: int = 0
-    work: float = 0  # divided by its share
+    height: int
+    region: PlanRegion
+    is_independent: bool
+    attempts: Attempts | None = None
+    floor: int = 0
+    restarts: list[int] = field(default_factory=lambda: [0] * len(_LEVELS))
+    work: list[float] = field(default_factory=lambda: [0] * len(_LEVELS))  # over the level's share
 
-
-class _Ladder(NamedTuple):
-    """The capacities worth aiming at, and how the rungs share the work."""
-
-    low: int
-    high: int
-    shares: tuple[int, ...]
-
-    def capacity(self, rung: _Rung, grain: int) -> int:
-        """Return the multiple of `grain` that a rung aims at."""
-        low, high = self.low // grain, self.high // grain
-        return (low + int(rung.place * (high - low))) * grain
+    def __lt__(self, other: "_SearchRegion") -> bool:
+        return self.height > other.height  # The heap then gives the highest (3).
 
 
-class _Part:
-    """A region that can be packed by itself.
-
-    An exact one is an independent part of the problem, so what cannot be done for it is a proof.
-    """
-
-    def __init__(self, height: int, region: Region, *, exact: bool) -> None:
-        self.height, self.region, self.exact = height, region, exact
-        self.attempts: Attempts | None = None
-        self.floor = 0
-        self.rungs = [_Rung(place) for place in _RUNGS]
-
-    def __lt__(self, other: "_Part") -> bool:
-        return self.height > other.height  # The heap then gives the highest.
-
-
-class _Search:
+class _PlanSearch:
     def __init__(
-        self, timeline: Timeline, offsets: Int64Array, floor: int, budget: Budget, max_work: int
+        self,
+        timeline: ProblemTimeline,
+        offsets: Int64Array,
+        floor: int,
+        budget: Budget,
+        max_work: int,
     ) -> None:
-        self.offsets, self.floor = offsets, floor
-        self._timeline, self._budget = timeline, budget
+        self.offsets = offsets
+        self.floor = floor
+        self._whole = regions.whole(timeline)
+        self._budget = budget
+        self._deadline = Deadline(budget.time_limit, budget.progress)
         self._size = timeline.buffers.height(offsets)
-        self._goal = max(floor, budget.capacity or 0)  # Lowering a part below this gains nothing.
-        self._started = time.perf_counter()
-        self._work, self._max_work = 0, max_work
+        self._goal = max(floor, budget.capacity or 0)
+        self._work = 0
+        self._max_work = max_work
         self._stopped = False
 
     def lower(self) -> None:
         """Lower the plan until it is low enough or cannot be, or the budget is spent."""
-        has_pins = self._timeline.buffers.has_pins()
-        if has_pins and len(self.offsets) >= _RERANK_PINS_FROM:
+        if self._whole.buffers.has_pins() and len(self.offsets) >= _RERANK_PINS_FROM:
             self._rerank()
             self._backtrack()
         else:
             self._backtrack()
-            if not is_searchable(regions.whole(self._timeline)):
+            if not is_searchable(self._whole):
                 self._rerank()
 
     def _rerank(self) -> None:
         """Pack all the buffers in other orders, with a share of the budget."""
-        buffers = self._timeline.buffers
+        buffers = self._whole.buffers
         self._size = buffers.height(self.offsets)
         if not self._is_worth_reranking():
             return
@@ -142,7 +130,7 @@ class _Search:
             return self._spend(work) and self._used() < until
 
         part = buffers.parts()
-        packings = repackings(regions.whole(self._timeline), self.floor, spend)
+        packings = repackings(self._whole, self.floor, spend)
         for packing in islice(packings, _MAX_PACKINGS):
             self.offsets = regions.lower_of(buffers, part, self.offsets, packing)
             self._size = buffers.height(self.offsets)
@@ -164,7 +152,7 @@ class _Search:
             return
         if not self._prepay(_SPLITTING_WORK_PER_BUFFER * len(self.offsets)):
             return
-        heap = list(self._split(regions.whole(self._timeline), exact=True))
+        heap = list(self._split(self._whole, is_independent=True))
         heapq.heapify(heap)
         while heap and heap[0].height > self._goal and not self._stopped:
             part = heapq.heappop(heap)
@@ -173,34 +161,29 @@ class _Search:
                 return
             heapq.heappush(heap, part)
 
-    def _split(self, region: Region, *, exact: bool) -> Iterator[_Part]:
-        """Yield searchable parts, whose members are positions in the timeline.
+    def _split(self, region: PlanRegion, *, is_independent: bool) -> Iterator[_SearchRegion]:
+        """Yield searchable regions.
 
-        Of a part that is too large, take the cone of what is too high, or else just its summit.
+        Of a part that is too large, take the cone of what is too high, or else just its top.
         """
-        for height, part in regions.parts(region, self.offsets[region.members]):
+        for height, part in regions.parts(region, self.offsets):
             if height <= self._goal:
                 return
             if not self._spend(_SPLITTING_WORK_PER_PART) or self._used() > _SPLITTING_UNTIL:
-                self._goal = height  # The parts from here down stay as they are.
+                self._goal = height  # The parts from here down stay as they are (3).
                 return
-            part = part._replace(members=region.members[part.members])
             if is_searchable(part):
-                yield _Part(height, part, exact=exact)
+                yield _SearchRegion(height, part, is_independent)
+                continue
+            if is_independent:
+                inner = regions.cone(part, self.offsets, self._goal, _CONE_MARGIN)
             else:
-                yield from self._split(self._narrowed(part, cone=exact), exact=False)
+                count = min(MAX_BUFFERS, len(part.members)) // 2
+                inner, staying = regions.topmost(part, self.offsets, count)
+                self._goal = max(self._goal, staying)
+            yield from self._split(inner, is_independent=False)
 
-    def _narrowed(self, part: Region, *, cone: bool) -> Region:
-        offsets = self.offsets[part.members]
-        if cone:
-            inner = regions.cone(part, offsets, self._goal, _CONE_MARGIN)
-        else:
-            inner = regions.summit(part, offsets, min(MAX_BUFFERS, len(offsets)) // 2)
-            staying_tops = np.delete(offsets + part.buffers.size, inner.members)
-            self._goal = max(self._goal, int(staying_tops.max()))
-        return inner._replace(members=part.members[inner.members])
-
-    def _work_on(self, part: _Part) -> bool:
+    def _work_on(self, part: _SearchRegion) -> bool:
         """Make one attempt on a part. Return False if there is nothing more to gain."""
         if part.attempts is None:
             if not self._prepay(set_up_work(part.region)):
@@ -208,42 +191,46 @@ class _Search:
             part.attempts = Attempts(part.region, self._spend)
             return self._raise_floor(part, part.attempts.floor)
 
-        ladder, grain = self._ladder(part), part.attempts.grain
-        rung = min(part.rungs, key=lambda rung: rung.work)
-        aim = ladder.capacity(rung, grain)
+        low, high, shares = self._capacities(part)
+        level = part.work.index(min(part.work))
+        unit = part.attempts.granularity
+        aim = unit * (low // unit + int(_LEVELS[level] * (high // unit - low // unit)))
 
-        rung.attempts += 1
-        outcome, offsets, work = part.attempts.attempt(aim, _luby(rung.attempts))
-        rung.work += work / ladder.shares[_RUNGS.index(rung.place)]
-        if outcome == SOLVED:
+        part.restarts[level] += 1
+        outcome, offsets, work = part.attempts.attempt(aim, _luby(part.restarts[level]))
+        part.work[level] += work / shares[level]
+        if outcome == SOLVED:  # (1)
             self.offsets[part.region.members] = offsets
             part.height = part.region.buffers.height(offsets)
-        floor = aim + grain if outcome == EXHAUSTED else part.floor
+        floor = aim + unit if outcome == EXHAUSTED else part.floor  # (2)
         return self._raise_floor(part, floor)
 
-    def _ladder(self, part: _Part) -> _Ladder:
-        """Aim within the user's capacity while there is hope, and else below the part's height."""
+    def _capacities(self, part: _SearchRegion) -> tuple[int, int, tuple[int, ...]]:
+        """Return the lowest and the highest capacity to aim at, and the levels' shares.
+
+        Aim within the user's capacity while there is hope, and else below the part's height.
+        """
         capacity = self._budget.capacity
         may_fit = capacity is not None and part.floor <= capacity
         if may_fit and self._used() < _FITTING_UNTIL:
-            return _Ladder(max(self.floor, part.floor), self._goal, _FITTING_SHARES)
+            return max(self.floor, part.floor), self._goal, _FITTING_SHARES
         shares = _EARLY_SHARES if self._work < _EARLY_WORK else _LATER_SHARES
-        return _Ladder(max(self._goal, part.floor), part.height - 1, shares)
+        return max(self._goal, part.floor), part.height - 1, shares
 
-    def _raise_floor(self, part: _Part, floor: int) -> bool:
+    def _raise_floor(self, part: _SearchRegion, floor: int) -> bool:
         """Note how low a part cannot go. Return False if that proves the capacity too small."""
         part.floor = floor
         self._goal = max(self._goal, floor)
-        if part.exact:
+        if part.is_independent:  # (2)
             self.floor = max(self.floor, floor)
         return self._budget.capacity is None or self.floor <= self._budget.capacity
 
     def _used(self) -> float:
         """Return the share of the budget that is spent."""
-        if self._budget.time_limit is None:
+        limit = self._budget.time_limit
+        if limit is None:  # (4)
             return self._work / self._max_work
-        elapsed = time.perf_counter() - self._started
-        return elapsed / self._budget.time_limit if self._budget.time_limit else 1
+        return self._deadline.elapsed / limit if limit else 1
 
     def _prepay(self, work: int) -> bool:
         """Spend work that cannot be paused, unless it would pass the budget."""
@@ -254,13 +241,10 @@ class _Search:
 
     def _spend(self, work: int) -> bool:
         """Count work, tell the user, and return whether to go on."""
-        if self._stopped:
-            return False
-        self._work += work
-        used, report = min(self._used(), 1), self._budget.progress
-        asked_to_stop = report and report(Progress(size=self._size, floor=self.floor, used=used))
-        if asked_to_stop or used == 1:
-            self._stopped = True
+        if not self._stopped:
+            self._work += work
+            progress = Progress(size=self._size, floor=self.floor, used=min(self._used(), 1))
+            self._stopped = self._deadline.is_over(progress) or progress.used == 1
         return not self._stopped
 
 

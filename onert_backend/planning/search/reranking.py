@@ -1,7 +1,7 @@
 """Packing a whole problem again and again, each time with other buffers first.
 
-This serves where backtracking cannot: among many pins, which a mistake shows itself against only
-much later, and in a problem too large to take whole.
+This is squeaky wheel optimization. It serves where backtracking cannot: among many pins, which a
+mistake shows itself against only much later, and in a problem too large to take whole.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,25 +11,29 @@ import numpy as np
 
 from onert_backend._values import Int64Array
 from onert_backend.planning.packers import rankings
-from onert_backend.planning.packers.regions import Region
+from onert_backend.planning.packers.regions import PlanRegion
 from onert_backend.planning.packers.skyline import SkylinePacker
 
 _RANKINGS = (rankings.by_pressure, rankings.by_size_and_pressure, rankings.by_area)
-_SHAKEN_RANKINGS = _RANKINGS[1:]  # Shaking ruins one that takes no account of size.
+_PERTURBED_RANKINGS = _RANKINGS[1:]  # Noise ruins one that takes no account of size.
 _PROMOTION = 1.5
 _PACKINGS_PER_ROUND = 60
 
 
-def repackings(region: Region, target: int, spend: Callable[[int], bool]) -> Iterator[Int64Array]:
+def repackings(
+    region: PlanRegion, target: int, spend: Callable[[int], bool]
+) -> Iterator[Int64Array]:
     """Yield packings, not always better ones, until `spend` returns False for their work.
 
     A round starts from a ranking, and after each packing promotes the buffers that end above
     `target`. It is over when that makes no difference to the height.
     """
-    buffers, packer = region.buffers, SkylinePacker(region.buffers, region.ground)
+    buffers = region.buffers
+    packer = SkylinePacker(buffers, region.ground)
     promotion_matters = False
     for done, ranking in enumerate(_starts()):
-        scores, last_height = ranking(buffers, region.lifetimes).astype(np.float64), None
+        scores = ranking(buffers, region.lifetimes).astype(np.float64)
+        last_height = None
         # If promotion changed nothing under the plain rankings, fresh starts are the only hope.
         is_promoting = promotion_matters or done < len(_RANKINGS)
         for _ in range(_PACKINGS_PER_ROUND if is_promoting else 1):
@@ -46,5 +50,5 @@ def repackings(region: Region, target: int, spend: Callable[[int], bool]) -> Ite
 
 def _starts() -> Iterator[rankings.Ranking]:
     yield from _RANKINGS
-    for seed, ranking in enumerate(cycle(_SHAKEN_RANKINGS)):
-        yield rankings.shaken(ranking, seed)
+    for seed, ranking in enumerate(cycle(_PERTURBED_RANKINGS)):
+        yield rankings.perturbed(ranking, seed)
