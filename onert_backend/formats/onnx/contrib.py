@@ -8,70 +8,83 @@ from collections.abc import Callable
 
 import onnx
 
-from onert_backend.formats.onnx.facts import Axis, Call, Fact, between, divided, joined, product
+from onert_backend.formats.onnx.facts import (
+    Dim,
+    NodeCall,
+    TensorFact,
+    between,
+    divided,
+    joined,
+    product,
+)
 
 
-def _skip_normalization(call: Call, inferred: list[Fact]) -> list[Fact]:
+def _skip_normalization(call: NodeCall, inferred: list[TensorFact]) -> list[TensorFact]:
     """The outputs are the result, the mean, the inverse deviation, and the sum before the norm."""
-    whole = Fact(call[0].element, call[0].axes)
-    statistic = Fact(onnx.TensorProto.FLOAT, (*call[0].dims[:-1], Axis(1)))
+    whole = TensorFact(call[0].element, call[0].axes)
+    statistic = TensorFact(onnx.TensorProto.FLOAT, (*call[0].dims[:-1], Dim(1)))
     return [whole, statistic, statistic, whole]
 
 
-def _embedding(call: Call, inferred: list[Fact]) -> list[Fact]:
+def _embedding(call: NodeCall, inferred: list[TensorFact]) -> list[TensorFact]:
     """The optional third output is the sum before the norm."""
     return [*inferred[:2], inferred[0]]
 
 
-def _attention(call: Call, inferred: list[Fact]) -> list[Fact]:
+def _attention(call: NodeCall, inferred: list[TensorFact]) -> list[TensorFact]:
     """The second output stacks the keys and the values. Inference sizes it only from a past."""
     if len(inferred) == 1 or inferred[1].is_bounded or not inferred[0].is_bounded:
         return inferred
-    (batch, length, width), heads = inferred[0].dims, call.attribute("num_heads")
+    batch, length, width = inferred[0].dims
+    heads = call.attribute("num_heads")
     if (past := call.optional(8 if call.node.op_type == "QAttention" else 4)) is not None:
         length = joined([past.dims[3], length])
-    cache = Axis(2), batch, Axis(heads), length, divided(width, heads)
-    return [inferred[0], Fact(inferred[0].element, cache)]
+    cache = Dim(2), batch, Dim(heads), length, divided(width, heads)
+    return [inferred[0], TensorFact(inferred[0].element, cache)]
 
 
-def _multi_head_attention(call: Call, inferred: list[Fact]) -> list[Fact]:
+def _multi_head_attention(call: NodeCall, inferred: list[TensorFact]) -> list[TensorFact]:
     """After the result come the caches of keys and of values, and the scores."""
-    query, keys, values = call[0], call.optional(1), call.optional(2)
+    query = call[0]
+    keys, values = call.optional(1), call.optional(2)
     if keys is None or values is None:  # They are packed, and there is only a result.
         return inferred
-    batch, heads = query.dims[0], call.attribute("num_heads")
+    batch = query.dims[0]
+    heads = call.attribute("num_heads")
 
-    def cache(new: Fact, past: Fact | None) -> Fact:
+    def cache(new: TensorFact, past: TensorFact | None) -> TensorFact:
         is_split_by_head = len(new.dims) == 4
-        length, width = new.dims[-2], divided(new.dims[-1], 1 if is_split_by_head else heads)
+        length = new.dims[-2]
+        width = divided(new.dims[-1], 1 if is_split_by_head else heads)
         if past is not None:
             shares_buffer = call.optional(8) is not None
             length = past.dims[2] if shares_buffer else joined([past.dims[2], length])
-        return Fact(query.element, (batch, Axis(heads), length, width))
+        return TensorFact(query.element, (batch, Dim(heads), length, width))
 
     caches = cache(keys, call.optional(6)), cache(values, call.optional(7))
-    scores = Fact(query.element, (batch, Axis(heads), query.dims[1], caches[0].dims[2]))
-    result = Fact(query.element, (*query.dims[:2], product([Axis(heads), caches[1].dims[3]])))
+    scores = TensorFact(query.element, (batch, Dim(heads), query.dims[1], caches[0].dims[2]))
+    result = TensorFact(query.element, (*query.dims[:2], product([Dim(heads), caches[1].dims[3]])))
     return [result, *caches, scores]
 
 
-def _group_query_attention(call: Call, inferred: list[Fact]) -> list[Fact]:
+def _group_query_attention(call: NodeCall, inferred: list[TensorFact]) -> list[TensorFact]:
     """The caches come out as long as they went in, or as the whole sequence if that is longer."""
     if not inferred[0].is_bounded:
         return inferred
     batch, new, all_heads = inferred[0].dims
-    heads, width = call.attribute("kv_num_heads"), divided(all_heads, call.attribute("num_heads"))
-    past = call.optional(3) or Fact(call[0].element, (batch, Axis(heads), Axis(0), width))
+    heads = call.attribute("kv_num_heads")
+    width = divided(all_heads, call.attribute("num_heads"))
+    past = call.optional(3) or TensorFact(call[0].element, (batch, Dim(heads), Dim(0), width))
     held = past.shape[2]
     low, high = call[6].entries()[0]
     if not math.isfinite(high):
         low, high = 0, held + (new.size or 0)
     length = between(max(low, held if past.dims[2].exact else 0), max(high, held))
-    cache = Fact(past.element, (*past.dims[:2], length, past.dims[3]))
+    cache = TensorFact(past.element, (*past.dims[:2], length, past.dims[3]))
     return [inferred[0], cache, cache, *inferred[3:]]
 
 
-RULES: dict[str, Callable[[Call, list[Fact]], list[Fact]]] = {
+RULES: dict[str, Callable[[NodeCall, list[TensorFact]], list[TensorFact]]] = {
     "com.microsoft.Attention": _attention,
     "com.microsoft.EmbedLayerNormalization": _embedding,
     "com.microsoft.GroupQueryAttention": _group_query_attention,

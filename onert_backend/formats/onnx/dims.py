@@ -36,32 +36,36 @@ class Dimensions:
         self._structure = structure
         self._sizes: dict[str, int] = {}
         self.open_inputs: dict[str, str] = {}
-        by_axis, blanks, open_firsts, fixed_firsts = {}, {}, [], {}
+        keys: dict[str, str] = {}  # of the open axes, by "tensor:axis"
+        stored_names: dict[str, str] = {}  # by key; a blank one sets those that nothing else does
+        first_axes: dict[str, int | None] = {}  # by key, the size in the file
         for definition in (structure.definitions[i] for i in structure.subgraphs[0].inputs):
             for axis, dimension in enumerate(stored_dimensions(definition)):
                 key = key_of(definition, axis)
                 if not is_fixed(dimension):
-                    by_axis[f"{definition.name}:{axis}"], blanks[key] = key, dimension.dim_param
+                    keys[f"{definition.name}:{axis}"] = key
+                    stored_names[key] = dimension.dim_param
                     self.open_inputs.setdefault(key, definition.name)
-                    open_firsts += [key] if axis == 0 else []
-                elif axis == 0:
-                    fixed_firsts[key] = dimension.dim_value
+                if axis == 0:
+                    first_axes[key] = dimension.dim_value if is_fixed(dimension) else None
 
-        self._check_names(dims.keys() - by_axis.keys())
+        self._check_names(dims.keys() - keys.keys())
         for name, size in dims.items():
-            self._set(by_axis.get(name, name), name, size)
-        for key, blank in blanks.items():
-            if blank in dims:
-                self._sizes.setdefault(key, dims[blank])
+            self._set(keys.get(name, name), name, size)
+        for key, name in stored_names.items():
+            if name in dims:
+                self._sizes.setdefault(key, dims[name])
+        open_firsts = [key for key, size in first_axes.items() if size is None]
         unset = [key for key in open_firsts if key not in self._sizes]
         if batch is not None:
             for key in unset:
                 self._set(key, key, batch)
 
-        self._batch_keys = unset or open_firsts or list(fixed_firsts)
-        firsts = {self._sizes.get(key, fixed_firsts.get(key)) for key in self._batch_keys}
+        self._batch_keys = unset or open_firsts or list(first_axes)
+        firsts = {self._sizes.get(key, first_axes[key]) for key in self._batch_keys}
         self.batch = firsts.pop() if len(firsts) == 1 else None
-        self.is_batch_open, self.is_resized = bool(open_firsts), bool(self.open_inputs)
+        self.is_batch_open = bool(open_firsts)
+        self.is_resized = bool(self.open_inputs)
 
     def at_batch(self, batch: int) -> Self:
         """Return the same dimensions, with another value for those that are the batch."""
@@ -69,7 +73,8 @@ class Dimensions:
             raise InvalidInputError("The batch does not fit in 64 bits.")
         changed = copy.copy(self)
         changed._sizes = self._sizes | dict.fromkeys(self._batch_keys, batch)
-        changed.batch, changed.is_resized = batch, True
+        changed.batch = batch
+        changed.is_resized = True
         return changed
 
     def size_of(self, definition: Definition, axis: int) -> int | None:
@@ -92,7 +97,8 @@ class Dimensions:
             )
 
     def _check_names(self, names: Iterable[str]) -> None:
-        definitions, inputs = self._structure.definitions, self._structure.subgraphs[0].inputs
+        definitions = self._structure.definitions
+        inputs = self._structure.subgraphs[0].inputs
         stored = dict.fromkeys(d.dim_param for each in definitions for d in stored_dimensions(each))
         computed = {d.name for i, d in enumerate(definitions) if not (d.constant or i in inputs)}
         for name in sorted(names):

@@ -120,7 +120,8 @@ def _check_expansion(model: onnx.ModelProto) -> None:
         raise InvalidInputError(
             f'The function "{error.args[1][0][1]}" calls itself. Recursion cannot be planned.'
         ) from None
-    count, depth = dict.fromkeys(callees_first, 1), dict.fromkeys(callees_first, 0)
+    count = dict.fromkeys(callees_first, 1)
+    depth = dict.fromkeys(callees_first, 0)
     for caller in filter(calls.__contains__, callees_first):
         count[caller] = sum(count[callee] for callee in calls[caller]) or 1
         depth[caller] = 1 + max((depth[callee] for callee in calls[caller]), default=0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
-from onert_backend.formats.onnx.facts import Axes, Axis, Call, Fact, MismatchError, fact_of
+from onert_backend.formats.onnx.facts import Dim, Dims, MismatchError, NodeCall, TensorFact, fact_of
 
 _IR_VERSION = 10  # The one-node models need nothing newer, and any onnxruntime opens it.
 _FATAL_ONLY = 4  # onnxruntime's level of logging
@@ -22,10 +22,10 @@ class Libraries:
 
     def __init__(self, versions: dict[str, int]) -> None:
         self._versions = versions
-        self._inferred: dict[Hashable, list[Fact]] = {}
+        self._inferred: dict[Hashable, list[TensorFact]] = {}
         self._evaluators: dict[bytes, ReferenceEvaluator] = {}
 
-    def infer(self, call: Call) -> list[Fact]:
+    def infer(self, call: NodeCall) -> list[TensorFact]:
         """Return the type and shape of each output, as far as a library can tell them."""
         node = _anonymous(call.node)
         key = node.SerializeToString(), *map(_signature, call.given)
@@ -33,7 +33,7 @@ class Libraries:
             self._inferred[key] = self._infer(node, call.given)
         return self._inferred[key]
 
-    def evaluate(self, call: Call, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    def evaluate(self, call: NodeCall, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         """Run a node on one array for each input that it is given. Return its named outputs."""
         node = _anonymous(call.node)
         key = node.SerializeToString()
@@ -45,7 +45,7 @@ class Libraries:
         results = self._evaluators[key].run(list(filter(None, node.output)), feeds)
         return cast(list[NDArray[Any]], results)
 
-    def _infer(self, node: onnx.NodeProto, inputs: list[Fact]) -> list[Fact]:
+    def _infer(self, node: onnx.NodeProto, inputs: list[TensorFact]) -> list[TensorFact]:
         if all(fact.is_exact for fact in inputs):
             return list(map(fact_of, self._types(node, inputs, at_bounds=True)))
         # With names in place of the bounds, a dimension that still comes out as a number is exact.
@@ -53,11 +53,11 @@ class Libraries:
         try:
             largest = list(map(fact_of, self._types(node, inputs, at_bounds=True)))
         except MismatchError:  # Two bounds on one dimension need not agree.
-            largest = [Fact()] * len(named)
+            largest = [TensorFact()] * len(named)
         return list(map(_bounded, named, largest))
 
     def _types(
-        self, node: onnx.NodeProto, inputs: list[Fact], *, at_bounds: bool
+        self, node: onnx.NodeProto, inputs: list[TensorFact], *, at_bounds: bool
     ) -> list[onnx.TypeProto]:
         model = onnx.ModelProto(ir_version=_IR_VERSION)
         model.opset_import.add(domain=node.domain, version=self._versions[node.domain])
@@ -106,7 +106,8 @@ def _ask_onnxruntime(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
         if _MISMATCH in str(error):
             raise MismatchError(str(error).rpartition(_MISMATCH)[2].strip()) from None
         return {}  # It is somebody else's operator, or from another version.
-    outputs, found = {output.name: output for output in session.outputs_meta}, {}
+    outputs = {output.name: output for output in session.outputs_meta}
+    found = {}
     for name in (name for name in names if outputs[name].type.startswith("tensor(")):
         element = outputs[name].type.removeprefix("tensor(").removesuffix(")").upper()
         has_rank = outputs[f"shape of {name}"].shape == [len(outputs[name].shape)]
@@ -116,19 +117,19 @@ def _ask_onnxruntime(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
     return found
 
 
-def _bounded(named: onnx.TypeProto, largest: Fact) -> Fact:
+def _bounded(named: onnx.TypeProto, largest: TensorFact) -> TensorFact:
     """Join an output's type, where each bound was a name, with its shape at the bounds."""
     fact = fact_of(named)
     if fact.axes is None:
-        loose = largest.axes and tuple(Axis(axis.size, exact=False) for axis in largest.axes)
-        return Fact(fact.element, loose, kind=fact.kind)
-    sizes: Axes = largest.axes or fact.axes
+        loose = largest.axes and tuple(Dim(axis.size, exact=False) for axis in largest.axes)
+        return TensorFact(fact.element, loose, kind=fact.kind)
+    sizes: Dims = largest.axes or fact.axes
     axes = []
     for axis, most, dimension in zip(fact.axes, sizes, named.tensor_type.shape.dim, strict=True):
         is_an_inputs = dimension.dim_param.isdecimal() and most.size is None
         bound = int(dimension.dim_param) if is_an_inputs else most.size
-        axes.append(axis if axis.exact else Axis(bound, exact=False))
-    return Fact(fact.element, tuple(axes))
+        axes.append(axis if axis.exact else Dim(bound, exact=False))
+    return TensorFact(fact.element, tuple(axes))
 
 
 def _anonymous(node: onnx.NodeProto) -> onnx.NodeProto:
@@ -142,11 +143,11 @@ def _anonymous(node: onnx.NodeProto) -> onnx.NodeProto:
     )
 
 
-def _deciding_value(fact: Fact) -> NDArray[Any] | None:
+def _deciding_value(fact: TensorFact) -> NDArray[Any] | None:
     """Return the values of a number or a list. No operator takes its shape from a matrix."""
     return fact.value if len(fact.dims) <= 1 else None
 
 
-def _signature(fact: Fact) -> Hashable:
+def _signature(fact: TensorFact) -> Hashable:
     value = _deciding_value(fact)
     return fact.element, fact.axes, None if value is None else value.tobytes()

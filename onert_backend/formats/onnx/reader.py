@@ -11,12 +11,12 @@ import onnx
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.onnx.dims import Dimensions
-from onert_backend.formats.onnx.facts import Fact
+from onert_backend.formats.onnx.facts import TensorFact
 from onert_backend.formats.onnx.file import parse_model
 from onert_backend.formats.onnx.provenance import export_of
-from onert_backend.formats.onnx.shapes import Shapes
+from onert_backend.formats.onnx.shapes import ShapeInference
 from onert_backend.formats.onnx.structure import Definition, Structure
-from onert_backend.formats.onnx.weights import SmallConstants, Weights, size_in_bytes
+from onert_backend.formats.onnx.weights import ConstantReader, SmallConstants, size_in_bytes
 from onert_backend.formats.stored import StoredFile
 from onert_backend.ir.graph import Batch, Graph, Operand, Origin, Role, Storage, Subgraph
 from onert_backend.ir.operand import to_shape
@@ -42,13 +42,14 @@ class _Model:
 
     def __init__(self, path: Path) -> None:
         file = StoredFile(path)
-        self._weights, self._proto = Weights(file), parse_model(path)
+        self._weights = ConstantReader(file)
+        self._proto = parse_model(path)
         self._export = export_of(self._proto)
         self.structure = Structure(self._proto)
         self._constants = SmallConstants(self._proto, file)
 
     def graph(self, dimensions: Dimensions) -> Graph:
-        shapes = Shapes(self._proto, self.structure, self._constants, dimensions)
+        shapes = ShapeInference(self._proto, self.structure, self._constants, dimensions)
         operands = tuple(
             Operand(name=definition.name, shape=(0,), data_type="", size=0, role=Role.CONSTANT)
             if definition.subgraph in shapes.never_run
@@ -74,7 +75,7 @@ class _Model:
         with _clear_errors():
             return self.graph(dimensions.at_batch(batch))
 
-    def _operand(self, definition: Definition, fact: Fact) -> Operand:
+    def _operand(self, definition: Definition, fact: TensorFact) -> Operand:
         try:
             shape = to_shape(fact.shape)
         except InvalidInputError as error:

@@ -2,13 +2,12 @@
 
 from collections import ChainMap
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import onnx
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.onnx.file import bodies_of
-from onert_backend.formats.onnx.options import options_of
 from onert_backend.formats.onnx.weights import constant_of, storage_of
 from onert_backend.ir.graph import Operation, Origin, Storage, Subgraph, check_graph_size
 
@@ -51,7 +50,8 @@ class Structure:
         self._add_subgraph(model.graph, ChainMap())
 
     def _add_subgraph(self, graph: onnx.GraphProto, outer: Scope) -> int:
-        index, scope = len(self.subgraphs), outer.new_child()
+        index = len(self.subgraphs)
+        scope = outer.new_child()
         self.subgraphs.append(Subgraph(operations=(), inputs=(), outputs=()))  # before its bodies
         graph.name = str(index)
         types = {i.name: i.type for i in (*graph.value_info, *graph.output, *graph.input)}
@@ -91,7 +91,8 @@ class Structure:
     ) -> Operation:
         self._operation_count += 1
         node.domain = _domain(node.domain)
-        kind, is_standard = _text(node.op_type), self._check_schema(node)
+        kind = _text(node.op_type)
+        is_standard = self._check_schema(node)
         inputs = [_find(name, scope, f"{kind} reads") if name else None for name in node.input]
         first_inner = len(self.definitions)
         bodies = tuple(self._add_subgraph(body, scope) for body in bodies_of(node))
@@ -115,7 +116,7 @@ class Structure:
             outputs=outputs,
             bodies=bodies,
             custom=bool(node.domain) or not is_standard or _trains_statistics(node),
-            options=options_of(node),
+            options=_options(node),
             origin=origin,
         )
 
@@ -132,7 +133,8 @@ class Structure:
         external = (a.t.data_location == onnx.TensorProto.EXTERNAL for a in node.attribute)
         if not (any(external) or list(bodies_of(node))):
             context = onnx.checker.C.CheckerContext()
-            context.ir_version, context.opset_imports = onnx.IR_VERSION, self._versions
+            context.ir_version = onnx.IR_VERSION
+            context.opset_imports = self._versions
             onnx.checker.check_node(node, context)
         return True
 
@@ -150,6 +152,23 @@ class Structure:
         self.definitions.append(definition)
         check_graph_size(len(self.definitions), self._operation_count)
         return scope[definition.name]
+
+
+def _options(node: onnx.NodeProto) -> dict[str, Any]:
+    """Return the attributes but for graphs and weights. ConstantOfShape's "value" is a number."""
+    options: dict[str, Any] = {}
+    for attribute in node.attribute:
+        if attribute.type in (attribute.FLOAT, attribute.INT, attribute.STRING):
+            options[attribute.name] = _plain(onnx.helper.get_attribute_value(attribute))
+        elif attribute.type in (attribute.FLOATS, attribute.INTS, attribute.STRINGS):
+            options[attribute.name] = tuple(map(_plain, onnx.helper.get_attribute_value(attribute)))
+        elif node.op_type == "ConstantOfShape" and not attribute.t.external_data:
+            options[attribute.name] = onnx.numpy_helper.to_array(attribute.t).item()
+    return options
+
+
+def _plain(value: Any) -> Any:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _find(name: str, scope: Scope, reader: str) -> int:

@@ -14,7 +14,14 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from onert_backend.formats.onnx.facts import ANY_NUMBER, Axes, Call, Fact, Span, product
+from onert_backend.formats.onnx.facts import (
+    ANY_NUMBER,
+    Dims,
+    Interval,
+    NodeCall,
+    TensorFact,
+    product,
+)
 from onert_backend.formats.onnx.libraries import Libraries
 
 # What models compute shapes with. Others, such as Conv, can be costly even for a small output.
@@ -59,13 +66,15 @@ _MONOTONE: dict[str, Callable[..., NDArray[Any]]] = {
 }
 
 
-def with_values(call: Call, outputs: list[Fact], libraries: Libraries) -> list[Fact]:
+def with_values(
+    call: NodeCall, outputs: list[TensorFact], libraries: Libraries
+) -> list[TensorFact]:
     """Return a node's named outputs, with what follows for their values."""
     if call.name in ("Shape", "Size"):
         return [_within(outputs[0], _sizes(call))]
     if call.name in ("ArgMax", "ArgMin"):
         last = call[0].shape[call.attribute("axis", 0)] - 1
-        return [_within(outputs[0], Span(np.array(0.0), np.array(float(last))))]
+        return [_within(outputs[0], Interval(np.array(0.0), np.array(float(last))))]
     if call.name not in _EVALUATED:
         return outputs
     arrays = [fact.value for fact in call.given if fact.value is not None]
@@ -82,17 +91,17 @@ def with_values(call: Call, outputs: list[Fact], libraries: Libraries) -> list[F
         return outputs  # The reference cannot compute it, so nothing is known of the values.
 
 
-def _sizes(call: Call) -> Span:
+def _sizes(call: NodeCall) -> Interval:
     if call.name == "Size":
-        axes: Axes = (product(call[0].dims),)
+        axes: Dims = (product(call[0].dims),)
     else:
         axes = call[0].dims[call.attribute("start", 0) : call.attribute("end")]
     low = np.array([axis.size if axis.exact else 0 for axis in axes], np.float64)
     high = np.array([axis.size for axis in axes], np.float64)
-    return Span(low, high) if call.name == "Shape" else Span(low[0], high[0])
+    return Interval(low, high) if call.name == "Shape" else Interval(low[0], high[0])
 
 
-def _moved(call: Call, outputs: list[Fact], libraries: Libraries) -> list[Span]:
+def _moved(call: NodeCall, outputs: list[TensorFact], libraries: Libraries) -> list[Interval]:
     data = call.given if call.name == "Concat" else call.given[:1]
     settings = [fact.value for fact in call.given[len(data) :] if fact.value is not None]
     is_followed = all(fact.is_small for fact in (*data, *outputs))
@@ -101,81 +110,82 @@ def _moved(call: Call, outputs: list[Fact], libraries: Libraries) -> list[Span]:
     lows = [np.broadcast_to(fact.limits.low, fact.shape) for fact in data]
     highs = [np.broadcast_to(fact.limits.high, fact.shape) for fact in data]
     ends = (libraries.evaluate(call, [*limits, *settings]) for limits in (lows, highs))
-    return list(map(Span, *ends))
+    return list(map(Interval, *ends))
 
 
-def _computed(call: Call, output: Fact) -> Span:
-    spans = [fact.limits if output.is_small else _hull(fact.limits) for fact in call.given]
-    match call.name, spans:
+def _computed(call: NodeCall, output: TensorFact) -> Interval:
+    intervals = [fact.limits if output.is_small else _hull(fact.limits) for fact in call.given]
+    match call.name, intervals:
         case "Equal", [a, b]:
             are_one_number = (a.low == b.high) & (a.high == b.low)
-            return Span(are_one_number, (a.low <= b.high) & (b.low <= a.high))
+            return Interval(are_one_number, (a.low <= b.high) & (b.low <= a.high))
         case "ConstantOfShape", _:
             fill = call.attribute("value")
             number = np.array(onnx.numpy_helper.to_array(fill).item() if fill else 0, np.float64)
-            return Span(number, number)
+            return Interval(number, number)
         case "Abs", [values]:
             nearest = np.maximum(0, np.maximum(values.low, -values.high))
-            return Span(nearest, np.maximum(-values.low, values.high))
+            return Interval(nearest, np.maximum(-values.low, values.high))
         case "Mod", [_, divisor] if not call.attribute("fmod") and np.all(divisor.low > 0):
-            return Span(np.zeros_like(divisor.high), divisor.high - 1)
+            return Interval(np.zeros_like(divisor.high), divisor.high - 1)
         case "Clip", [values, *_]:
             for slot, name, limit in ((1, "min", np.maximum), (2, "max", np.minimum)):
                 if (fact := call.optional(slot)) is not None:
                     values = _corners(limit, [values, _hull(fact.limits)])
                 elif (number := call.attribute(name)) is not None:
-                    values = Span(limit(values.low, number), limit(values.high, number))
+                    values = Interval(limit(values.low, number), limit(values.high, number))
             return values
         case "ReduceSum", [values, *_] if output.is_exact:
             terms = product(call[0].dims)
             most = (terms.size or 0) // (product(output.dims).size or 1)
-            count = Span(np.array(most if terms.exact else 0), np.array(most))
+            count = Interval(np.array(most if terms.exact else 0), np.array(most))
             return _corners(np.multiply, [_hull(values), count])
         case "ReduceProd", [values] if call[0].is_small and np.all(values.low >= 0):
             factors = (np.broadcast_to(limit, call[0].shape).prod() for limit in values)
-            return Span(*factors) if product(output.dims).size == 1 else ANY_NUMBER
+            return Interval(*factors) if product(output.dims).size == 1 else ANY_NUMBER
         case "Div", [_, divisor] if np.any((divisor.low <= 0) & (divisor.high >= 0)):
             return ANY_NUMBER
         case "Sqrt", [values]:
-            return Span(np.sqrt(np.maximum(0, values.low)), np.sqrt(np.maximum(0, values.high)))
+            return Interval(np.sqrt(np.maximum(0, values.low)), np.sqrt(np.maximum(0, values.high)))
         case "Cast", _ if output.element == onnx.TensorProto.BOOL:
             return ANY_NUMBER
         case "Max" | "Min", _:
-            return functools.reduce(lambda a, b: _corners(_MONOTONE[call.name], [a, b]), spans)
-    return _corners(_MONOTONE[call.name], spans) if call.name in _MONOTONE else ANY_NUMBER
+            return functools.reduce(lambda a, b: _corners(_MONOTONE[call.name], [a, b]), intervals)
+    return _corners(_MONOTONE[call.name], intervals) if call.name in _MONOTONE else ANY_NUMBER
 
 
-def _corners(function: Callable[..., NDArray[Any]], spans: list[Span]) -> Span:
-    corners = np.array([function(*ends) for ends in itertools.product(*spans)], np.float64)
+def _corners(function: Callable[..., NDArray[Any]], intervals: list[Interval]) -> Interval:
+    corners = np.array([function(*ends) for ends in itertools.product(*intervals)], np.float64)
     # Zero times infinity, and the like, is no number. The other corners cover that one.
     low, high = np.fmin.reduce(corners), np.fmax.reduce(corners)
-    return Span(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))
+    return Interval(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))
 
 
-def _hull(*spans: Span) -> Span:
+def _hull(*intervals: Interval) -> Interval:
     """Return the one pair of limits that holds for all values."""
-    low = min(np.min(span.low, initial=np.inf) for span in spans)
-    high = max(np.max(span.high, initial=-np.inf) for span in spans)
-    return Span(np.array(low), np.array(high)) if low <= high else ANY_NUMBER
+    low = min(np.min(interval.low, initial=np.inf) for interval in intervals)
+    high = max(np.max(interval.high, initial=-np.inf) for interval in intervals)
+    return Interval(np.array(low), np.array(high)) if low <= high else ANY_NUMBER
 
 
-def _within(fact: Fact, span: Span) -> Fact:
+def _within(fact: TensorFact, interval: Interval) -> TensorFact:
     """Return a tensor with these limits, rounded as its type rounds its values."""
     dtype = _dtype(fact)
     if dtype.kind in "iu":
-        low, high = np.trunc(span.low, dtype=np.float64), np.trunc(span.high, dtype=np.float64)
+        low, high = (np.trunc(limit, dtype=np.float64) for limit in interval)
         least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
         # No size reaches the ends of 32 bits, so there an open limit is not taken to wrap around.
         is_wide = dtype.kind == "i" and dtype.itemsize >= 4
         too_low, too_high = low < least, high > most
         if is_wide:
-            too_low, too_high = too_low & np.isfinite(low), too_high & np.isfinite(high)
+            too_low &= np.isfinite(low)
+            too_high &= np.isfinite(high)
         wraps = too_low | too_high
         low, high = np.where(wraps, -np.inf, low), np.where(wraps, np.inf, high)
     elif dtype.kind == "f":
-        low, high = (np.asarray(limit).astype(dtype).astype(np.float64) for limit in span)
+        low, high = (np.asarray(limit).astype(dtype).astype(np.float64) for limit in interval)
     elif dtype.kind == "b":
-        low, high = (np.clip(np.asarray(limit, np.float64), 0, 1) for limit in span)
+        low, high = (np.clip(np.asarray(limit, np.float64), 0, 1) for limit in interval)
     else:
         return fact
     if np.isinf(low).all() and np.isinf(high).all():
@@ -183,8 +193,8 @@ def _within(fact: Fact, span: Span) -> Fact:
     is_known = fact.is_small and np.array_equal(low, high) and np.all(np.abs(low) < 2**53)
     if is_known:
         return replace(fact, value=np.broadcast_to(low, fact.shape).astype(dtype))
-    return replace(fact, span=Span(low, high))
+    return replace(fact, interval=Interval(low, high))
 
 
-def _dtype(fact: Fact) -> np.dtype[Any]:
+def _dtype(fact: TensorFact) -> np.dtype[Any]:
     return onnx.helper.tensor_dtype_to_np_dtype(fact.element)

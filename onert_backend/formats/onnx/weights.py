@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import onnx
-import onnx.inliner
 import onnx_ir as ir
 from numpy.typing import NDArray
 
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.onnx.file import MAX_SHAPE_VALUES, graphs_in
+from onert_backend.formats.onnx.file import MAX_SHAPE_VALUES, graphs_in, inlined
 from onert_backend.formats.stored import StoredFile, read_beside
 from onert_backend.ir.graph import Storage
 
@@ -21,7 +20,7 @@ _LITERAL_TYPES = {
 }
 
 
-class Weights:
+class ConstantReader:
     """The constants of a file that the reader has accepted.
 
     Protobuf cannot say where a field lies, so the first read parses the file again and keeps it.
@@ -40,9 +39,7 @@ class Weights:
     @cached_property
     def _tensors(self) -> dict[tuple[int, str], onnx.TensorProto]:
         with self._file.open() as file:
-            model = onnx.ModelProto.FromString(file.read())
-        if model.functions:
-            model = onnx.inliner.inline_local_functions(model)
+            model = inlined(onnx.ModelProto.FromString(file.read()))
         graphs = enumerate(graphs_in(model.graph))
         return {(k, name): tensor for k, graph in graphs for name, tensor in _constants_in(graph)}
 
@@ -55,7 +52,8 @@ def external_entries(tensor: onnx.TensorProto) -> dict[str, str]:
 def read_external(model: StoredFile, tensor: onnx.TensorProto, size: int) -> bytes:
     """Return the bytes of a tensor that lies in a file beside its model."""
     entries = external_entries(tensor)
-    start, length = entries.get("offset") or "0", entries.get("length") or str(size)
+    start = entries.get("offset") or "0"
+    length = entries.get("length") or str(size)
     if not (start.isdecimal() and length.isdecimal() and int(length) >= size):
         raise InvalidInputError(
             f'{model.path}: the external data of "{tensor.name}" does not hold {size:,} bytes.'

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from onert_backend.formats.onnx.dims import Dimensions, key_of
-from onert_backend.formats.onnx.facts import Axes, Axis, Fact, fact_of
+from onert_backend.formats.onnx.facts import Dim, Dims, TensorFact, fact_of
 from onert_backend.formats.onnx.structure import Definition
 
 
 def refreshed_shape(
-    definition: Definition, inputs: Sequence[tuple[Definition, Fact]], dimensions: Dimensions
-) -> Axes | None:
+    definition: Definition, inputs: Sequence[tuple[Definition, TensorFact]], dimensions: Dimensions
+) -> Dims | None:
     """Return a tensor's stored shape, if it has one, brought up to date with its node's inputs."""
     if (stored := fact_of(definition.declared).axes) is None:
         return None
@@ -20,15 +20,15 @@ def refreshed_shape(
         if axis.size is not None:
             axes.append(_raised(axis.size, *changes[k]) if k in changes else axis)
         elif (given := dimensions.size_of(definition, k)) is not None:
-            axes.append(Axis(given))
+            axes.append(Dim(given))
         else:
             axes.append(named.get(key_of(definition, k), axis))
     return tuple(axes)
 
 
 def _changes(
-    inputs: Sequence[tuple[Definition, Fact]], rank: int, batch: int | None
-) -> Mapping[int, tuple[int | None, Axis]]:
+    inputs: Sequence[tuple[Definition, TensorFact]], rank: int, batch: int | None
+) -> Mapping[int, tuple[int | None, Dim]]:
     """Return the axes where the first activation differs from the file: as stored, and as it is.
 
     If the output has another rank, only the first axis is taken to correspond.
@@ -36,7 +36,8 @@ def _changes(
     for source, fact in inputs:
         if source.constant or fact.value is not None:
             continue
-        actual, stored = fact.dims, fact_of(source.declared).axes
+        actual = fact.dims
+        stored = fact_of(source.declared).axes
         if stored is None or len(stored) != len(actual):
             is_batched = bool(actual) and actual[0].size == batch
             return {0: (None, actual[0])} if is_batched else {}
@@ -45,7 +46,7 @@ def _changes(
     return {}
 
 
-def _raised(size: int, old: int | None, new: Axis) -> Axis:
+def _raised(size: int, old: int | None, new: Dim) -> Dim:
     """Grow a size as an input's axis did, or up to that axis if its old size is not known."""
     grown = -(-size * (new.size or 0) // old) if old else new.size or 0
-    return new._replace(size=grown) if grown > size else Axis(size)
+    return new._replace(size=grown) if grown > size else Dim(size)

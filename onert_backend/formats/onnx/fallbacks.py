@@ -3,19 +3,27 @@
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import onnx
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.onnx.dims import Dimensions, flag, key_of, stored_dimensions
-from onert_backend.formats.onnx.facts import UNBOUNDED, Axes, Axis, Fact, at_most, fact_of, product
-from onert_backend.formats.onnx.stored import refreshed_shape
+from onert_backend.formats.onnx.facts import (
+    UNBOUNDED,
+    Dim,
+    Dims,
+    TensorFact,
+    at_most,
+    fact_of,
+    product,
+)
+from onert_backend.formats.onnx.stored_shapes import refreshed_shape
 from onert_backend.formats.onnx.structure import Structure
 
-# A missing size is stood in for, so that the walk goes on and finds the others that are missing.
-_STAND_IN_BATCH, _STAND_IN = 1, 64
+# A missing size gets a placeholder, so that the walk goes on and finds the others that are missing.
+_PLACEHOLDER = 64
+_PLACEHOLDER_BATCH = 1
 _MAX_NAMED = 20
 
 # All that these need to know of their input is how many values it has.
@@ -29,30 +37,24 @@ _NO_TYPE = (
 )
 
 
-class Request(NamedTuple):
-    """An axis that the user must give."""
-
-    position: int
-    axis: int
-
-
-class Gaps:
+class Fallbacks:
     """Completes each tensor's shape, and keeps account of how.
 
     Attributes:
-        requests: By their keys, the dimensions that are missing. Each has a stand-in.
+        requests: By their keys, the dimensions that are missing, each as a tensor and an axis.
     """
 
     def __init__(self, structure: Structure, dimensions: Dimensions) -> None:
-        self._definitions, self._dimensions = structure.definitions, dimensions
+        self._definitions = structure.definitions
+        self._dimensions = dimensions
         self._shaped = _whose_shapes_are_read(structure)
-        self.requests: dict[str, Request] = {}
+        self.requests: dict[str, tuple[int, int]] = {}
         self._varying: set[int] = set()  # those whose shapes vary, and all computed from them
         self._bounded: set[int] = set()  # the first of these, where the inputs give the bound
         self._given: set[int] = set()
         self._assumed: set[int] = set()
 
-    def supplied(self, position: int) -> Fact:
+    def supplied(self, position: int) -> TensorFact:
         """Return an input of the model."""
         definition = self._definitions[position]
         fact = self._typed(position, fact_of(definition.declared))
@@ -61,30 +63,34 @@ class Gaps:
         axes = list(fact.axes)
         for k, axis in enumerate(fact.axes):
             if (size := self._dimensions.size_of(definition, k)) is not None:
-                axes[k] = Axis(size)
+                axes[k] = Dim(size)
             elif axis.size is None:
-                axes[k] = Axis(self._request(position, k))
+                axes[k] = Dim(self._request(position, k))
         return _if_empty(replace(fact, axes=tuple(axes)))
 
-    def filled(self, position: int, fact: Fact, inputs: Mapping[int, Fact]) -> Fact:
+    def filled(
+        self, position: int, fact: TensorFact, inputs: Mapping[int, TensorFact]
+    ) -> TensorFact:
         """Return a computed tensor with a bound on each axis, given its operator's inputs."""
-        fact, follows = self._typed(position, fact), not self._varying.isdisjoint(inputs)
-        if follows or not fact.is_exact:
+        fact = self._typed(position, fact)
+        inputs_vary = not self._varying.isdisjoint(inputs)
+        if inputs_vary or not fact.is_exact:
             self._varying.add(position)
         if fact.is_exact:
             return _if_empty(fact)
         if fact.is_assumed:
             self._assumed.add(position)
-        if fact.is_bounded and not follows and all(each.is_exact for each in inputs.values()):
+        if fact.is_bounded and not inputs_vary and all(each.is_exact for each in inputs.values()):
             self._bounded.add(position)
 
         sources = [(self._definitions[source], each) for source, each in inputs.items()]
         stored = refreshed_shape(self._definitions[position], sources, self._dimensions)
         axes = self._open_axes(position, stored) if fact.axes is None else fact.axes
+        # If only its count of values is known, a flat shape does for operators that need no more.
         if fact.count and not fact.is_bounded and not _holds(stored, fact.count):
             if position not in self._shaped:
                 self._bounded.add(position)
-                return Fact(fact.element, (fact.count,))
+                return TensorFact(fact.element, (fact.count,))
             stored = None
         if axes is None or (not axes and stored is None):
             first_axis = flag(f"{self._definitions[position].name}:0")
@@ -98,7 +104,7 @@ class Gaps:
         if stored is None or len(stored) != len(axes):
             stored = (UNBOUNDED,) * len(axes)
         chosen = (self._axis(position, k, axes[k], stored[k]) for k in range(len(axes)))
-        return Fact(fact.element, tuple(chosen))
+        return TensorFact(fact.element, tuple(chosen))
 
     def unsized(self, position: int, problem: str) -> InvalidInputError:
         """Return the error for a tensor."""
@@ -134,7 +140,7 @@ class Gaps:
                 "those that follow from them, are counted at their largest."
             )
 
-    def _typed(self, position: int, fact: Fact) -> Fact:
+    def _typed(self, position: int, fact: TensorFact) -> TensorFact:
         if fact.element:
             return fact
         stored = fact_of(self._definitions[position].declared)
@@ -148,15 +154,15 @@ class Gaps:
             raise self.unsized(position, _NO_TYPE)
         return replace(fact, element=stored.element)
 
-    def _open_axes(self, position: int, stored: Axes | None) -> Axes | None:
+    def _open_axes(self, position: int, stored: Dims | None) -> Dims | None:
         """Return as many unbounded axes as the file states, or else as the user has given."""
         if stored is not None:
             return (UNBOUNDED,) * len(stored)
-        definition, limit_on = self._definitions[position], self._dimensions.limit_on
-        rank = next(k for k in itertools.count() if limit_on(definition, k) is None)
+        tensor = self._definitions[position]
+        rank = next(k for k in itertools.count() if self._dimensions.limit_on(tensor, k) is None)
         return (UNBOUNDED,) * rank or None
 
-    def _axis(self, position: int, k: int, inferred: Axis, stored: Axis) -> Axis:
+    def _axis(self, position: int, k: int, inferred: Dim, stored: Dim) -> Dim:
         if inferred.exact:
             return inferred
         limit = self._dimensions.limit_on(self._definitions[position], k)
@@ -172,12 +178,12 @@ class Gaps:
         return stored
 
     def _request(self, position: int, axis: int) -> int:
-        """Record that an axis is missing, and return its stand-in."""
+        """Record that an axis is missing, and return its placeholder."""
         key = key_of(self._definitions[position], axis)
-        first = self.requests.setdefault(key, Request(position, axis))
-        is_batch = first.axis == 0 and key in self._dimensions.open_inputs
-        is_list = len(stored_dimensions(self._definitions[first.position])) == 1
-        return _STAND_IN_BATCH if is_batch and not is_list else _STAND_IN
+        first_position, first_axis = self.requests.setdefault(key, (position, axis))
+        is_batch = first_axis == 0 and key in self._dimensions.open_inputs
+        is_list = len(stored_dimensions(self._definitions[first_position])) == 1
+        return _PLACEHOLDER_BATCH if is_batch and not is_list else _PLACEHOLDER
 
     def _names(self, positions: set[int]) -> str:
         names = [f'"{self._definitions[position].name}"' for position in sorted(positions)]
@@ -185,14 +191,14 @@ class Gaps:
         return ", ".join(names[:_MAX_NAMED]) + rest
 
 
-def _if_empty(fact: Fact) -> Fact:
+def _if_empty(fact: TensorFact) -> TensorFact:
     """An empty list holds no data, so its value is known. It is how a model says "no axes"."""
     if fact.shape != (0,):
         return fact
     return replace(fact, value=np.empty(0, onnx.helper.tensor_dtype_to_np_dtype(fact.element)))
 
 
-def _holds(stored: Axes | None, count: Axis) -> bool:
+def _holds(stored: Dims | None, count: Dim) -> bool:
     """Return whether a stored shape is whole, and has room for so many values."""
     if stored is None or any(axis.size is None for axis in stored):
         return False
