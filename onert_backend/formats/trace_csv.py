@@ -49,7 +49,7 @@ _NEEDS_GUARD = re.compile(r"\A(?='*[=+\-@\s])|\s'*\Z")
 _GUARD = re.compile(r"\A'(?='*[=+\-@\s])|(\s'*)'\Z")
 
 
-class _Header(NamedTuple):
+class _HeaderRow(NamedTuple):
     row: int
     separator: str
     columns: dict[str, int]
@@ -63,7 +63,7 @@ def parse_trace_csv(data: bytes, path: StrPath) -> Problem:
     return table.problem(fixed=table.offsets())
 
 
-def _parse(data: bytes, path: StrPath) -> "_Table":
+def _parse(data: bytes, path: StrPath) -> "_TraceRows":
     _check_text(data, path)
     header = _find_header(data, path)
     if data.count(b"\n") > MAX_BUFFERS:
@@ -72,7 +72,7 @@ def _parse(data: bytes, path: StrPath) -> "_Table":
             check_buffer_count(sum(1 for row in rows if row.strip(b",;| \t\r\n")))
         except InvalidInputError as error:
             raise InvalidInputError(f"{path}: {error}") from None
-    table = _Table(header, path)
+    table = _TraceRows(header, path)
     for row, cells in itertools.islice(_rows(data, header.separator, path), header.row, None):
         if "".join(cells).strip():
             table.add(row, cells)
@@ -93,7 +93,8 @@ def write_plan_csv(plan: Plan, path: StrPath) -> None:
 def parse_plan_csv(data: bytes, path: StrPath) -> tuple[Problem, list[int]]:
     """Return the problem and the unverified offsets of a plan. A CSV cannot say which were pins."""
     table = _parse(data, path)
-    problem, offsets = table.problem(fixed={}), table.offsets()
+    problem = table.problem(fixed={})
+    offsets = table.offsets()
     for position in range(len(problem)):
         if position not in offsets:
             raise InvalidInputError(
@@ -152,16 +153,18 @@ def _rows(data: bytes, separator: str, path: StrPath) -> Iterator[tuple[int, lis
         _refuse(path, row + 1, f"this is not CSV ({error}). Look for a quote that is not closed.")
 
 
-def _find_header(data: bytes, path: StrPath) -> _Header:
+def _find_header(data: bytes, path: StrPath) -> _HeaderRow:
     """Take the row and the separator that give the most required columns."""
-    best_score, best = 0, (1, ",", [""])
+    best_score = 0
+    best = (1, ",", [""])
     for separator in _SEPARATORS:
         try:
             for row, cells in itertools.islice(_rows(data, separator, path), _HEADER_WITHIN_ROWS):
                 names = [re.sub(r"[\s-]", "_", cell.strip().lower()) for cell in cells]
                 score = len({_COLUMNS.get(name) for name in names}.intersection(_REQUIRED))
                 if score > best_score:
-                    best_score, best = score, (row, separator, names)
+                    best_score = score
+                    best = (row, separator, names)
         except InvalidInputError:
             continue  # With the right separator, reading the rows will report it.
 
@@ -173,17 +176,18 @@ def _find_header(data: bytes, path: StrPath) -> _Header:
             _refuse(path, row, f'the columns "{twin}" and "{name}" mean the same. Remove one.')
     if missing := ", ".join(f'"{name}"' for name in _REQUIRED if name not in columns):
         advice = "A trace starts with: id,lower,upper,size"
-        _refuse(
-            path, row, f"missing column {missing}. {'' if columns else _READABLE + ' '}{advice}"
-        )
-    return _Header(row, separator, columns, names[columns["upper"]] == "end", len(names))
+        if not columns:
+            advice = f"{_READABLE} {advice}"
+        _refuse(path, row, f"missing column {missing}. {advice}")
+    return _HeaderRow(row, separator, columns, names[columns["upper"]] == "end", len(names))
 
 
-class _Table:
+class _TraceRows:
     """Collects the rows of a trace."""
 
-    def __init__(self, header: _Header, path: StrPath) -> None:
-        self._header, self._path = header, path
+    def __init__(self, header: _HeaderRow, path: StrPath) -> None:
+        self._header = header
+        self._path = path
         self._rows = array("q")
         self._ids: list[str] = []
         names = ("lower", "upper", "size", "alignment", "offset")
@@ -192,7 +196,8 @@ class _Table:
         self._has_gaps = False
 
     def add(self, row: int, cells: list[str]) -> None:
-        columns, width = self._header.columns, self._header.width
+        columns = self._header.columns
+        width = self._header.width
         if len(cells) != width:
             if "".join(cells[width:]).strip():
                 _refuse(
@@ -209,7 +214,7 @@ class _Table:
             except (ValueError, OverflowError):
                 if name == "offset" and not cell.strip():
                     continue
-                numbers.append(self._odd_number(row, name, cell.strip()))
+                numbers.append(self._number(row, name, cell.strip()))
             if name == "offset":
                 self._pinned.append(len(self._ids))
         name = cells[columns["id"]].strip()
@@ -217,7 +222,8 @@ class _Table:
         self._rows.append(row)
         self._has_gaps |= "gaps" in columns and bool(cells[columns["gaps"]].strip())
 
-    def _odd_number(self, row: int, name: str, cell: str) -> int:
+    def _number(self, row: int, name: str, cell: str) -> int:
+        """Read a whole number in any form that a spreadsheet may give it."""
         if not cell:
             if name == "alignment":
                 return 1
@@ -242,11 +248,8 @@ class _Table:
             _logger.warning("%s: buffers with gaps count as live throughout.", self._path)
         numbers = {name: np.array(values, np.int64) for name, values in self._numbers.items()}
         sizes = numbers["size"]
-        if (
-            len(sizes) > 2
-            and self._ids[-1].lower() in ("total", "sum")
-            and sizes[-1] == sizes[:-1].sum()
-        ):
+        is_named_total = len(sizes) > 2 and self._ids[-1].lower() in ("total", "sum")
+        if is_named_total and sizes[-1] == sizes[:-1].sum():
             _refuse(self._path, self._rows[-1], "this looks like a total. Remove or rename it.")
         if self._header.inclusive:
             for position in np.flatnonzero(numbers["upper"] == INT64_MAX)[:1]:

@@ -26,22 +26,22 @@ def training(
     forward = [instruction for instruction in forward if instruction.position is not None]
     running = {i.position: i.operation for i in forward if i.phase is Phase.FORWARD and i.operation}
 
-    trainer = _Trainer(
+    builder = _BackwardPass(
         graph, program, weights, optimizer, running, keeps_gradients=bool(accumulate)
     )
-    loss = trainer.loss()
-    backward = [step for position in reversed(running) for step in trainer.backward(position)]
-    held = tuple(value for weight in weights for value in trainer.held(weight))
+    loss = builder.loss()
+    backward = [step for position in reversed(running) for step in builder.backward(position)]
+    held = tuple(present(*builder.held.values()))
     if accumulate:  # Every gradient must be whole before the first update, to be clipped.
         updates = [step for step in backward if step.phase is Phase.UPDATE]
         backward = [step for step in backward if step.phase is not Phase.UPDATE] + updates
         held += tuple(present(*(update.inputs for update in updates)))
-    kept = trainer.values(main.outputs + main.inputs * keep_inputs)
+    kept = builder.values(main.outputs + main.inputs * keep_inputs)
     return replace(
         program,
         instructions=(
             replace(start, outputs=start.outputs + loss.labels + held),
-            *map(trainer.with_weights, forward),
+            *map(builder.with_weights, forward),
             loss,
             *backward,
             Instruction(phase=Phase.END, label="end", inputs=kept + held),
@@ -62,7 +62,7 @@ def _unknown_rules(backward: list[Instruction]) -> Iterator[str]:
         )
 
 
-class _Trainer:
+class _BackwardPass:
     """Makes the instructions that follow a forward pass, from its last operation to its first."""
 
     def __init__(
@@ -78,24 +78,23 @@ class _Trainer:
         self._running = running
         self._keeps_gradients = keeps_gradients
         self._optimizer = optimizer
-        self._held = {index: self._with_variables(index) for index in weights}
+        # Each weight, and then its optimizer variables
+        self.held = {index: self._with_variables(index) for index in weights}
         self._values: dict[int | None, Value] = {value.operand: value for value in program.uses}
-        self._values |= {index: held[0] for index, held in self._held.items()}
+        self._values |= {index: held[0] for index, held in self.held.items()}
         self._derivatives: dict[int, Value] = {}  # only those that are written by now
         self._first_reader: dict[int, int | None] = {}
-        self._learning = set(weights)  # the operands that depend on a weight
+        self._requires_grad = set(weights)  # the operands that depend on a weight
         for position, operation in running.items():
             for operand in operation.given_inputs:
                 self._first_reader.setdefault(operand, position)
-            if not self._learning.isdisjoint(differentiable_inputs(graph, operation).values()):
-                self._learning.update(i for i in operation.outputs if graph.operands[i].is_float)
+            if not self._requires_grad.isdisjoint(differentiable_inputs(graph, operation).values()):
+                self._requires_grad.update(
+                    i for i in operation.outputs if graph.operands[i].is_float
+                )
 
     def values(self, operands: Iterable[int | None]) -> Slots:
         return tuple(map(self._values.get, operands))
-
-    def held(self, weight: int) -> tuple[Value, ...]:
-        """Return a weight and its optimizer variables."""
-        return self._held[weight]
 
     def with_weights(self, instruction: Instruction) -> Instruction:
         """Let a forward instruction read the weights, which now lie in the arena."""
@@ -105,7 +104,7 @@ class _Trainer:
 
     def loss(self) -> Instruction:
         listed = dict.fromkeys(self._graph.subgraphs[0].outputs)
-        outputs = [index for index in listed if index in self._learning]
+        outputs = [index for index in listed if index in self._requires_grad]
         return Instruction(
             phase=Phase.LOSS,
             label="loss",
@@ -118,18 +117,18 @@ class _Trainer:
         """Yield an operation's backward step, and the updates that need wait no longer."""
         operation = self._running[position]
         inputs = differentiable_inputs(self._graph, operation)
-        targets = {place: index for place, index in inputs.items() if index in self._learning}
+        targets = {place: index for place, index in inputs.items() if index in self._requires_grad}
         if targets and any(output in self._derivatives for output in operation.outputs):
             yield from self._differentiate(position, targets)
         for index in dict.fromkeys(operation.given_inputs):
-            has_gradient = index in self._held and index in self._derivatives
+            has_gradient = index in self.held and index in self._derivatives
             if has_gradient and self._first_reader[index] == position:
                 yield Instruction(
                     phase=Phase.UPDATE,
                     label="update",
                     position=position,
                     inputs=(self._derivatives[index],),
-                    updates=self._held[index],
+                    updates=self.held[index],
                 )
 
     def _differentiate(self, position: int | None, targets: dict[int, int]) -> list[Instruction]:
@@ -139,10 +138,12 @@ class _Trainer:
         for place, index in targets.items():
             if index not in self._derivatives:
                 outputs[place] = self._new_derivative(index)
-                if not (self._keeps_gradients and index in self._held):
+                lasts_between_runs = self._keeps_gradients and index in self.held
+                if not lasts_between_runs:
                     continue
             # A later reader or an earlier run has begun this derivative, so a term is added to it.
-            outputs[place] = term = self._new(index, TensorKind.DISPOSABLE, f"{position}.{place}")
+            term = self._new(index, TensorKind.DISPOSABLE, f"{position}.{place}")
+            outputs[place] = term
             sums.append(
                 Instruction(
                     phase=Phase.ACCUMULATE,
@@ -181,13 +182,13 @@ class _Trainer:
         return self._new(index, TensorKind.TRAINABLE), *variables
 
     def _new_derivative(self, index: int) -> Value:
-        kind = TensorKind.GRADIENT if index in self._held else TensorKind.BACK_PROP
+        kind = TensorKind.GRADIENT if index in self.held else TensorKind.BACK_PROP
         self._derivatives[index] = self._new(index, kind)
         return self._derivatives[index]
 
     def _new(self, index: int, kind: TensorKind, part: str = "") -> Value:
         operand = self._graph.operands[index]
-        if kind in (TensorKind.GRADIENT, TensorKind.DISPOSABLE) and index in self._held:
+        if kind in (TensorKind.GRADIENT, TensorKind.DISPOSABLE) and index in self.held:
             operand = _as_type(operand, self._optimizer.gradient_type_for(operand.data_type))
         return Value.of(operand, index, kind, part)
 

@@ -17,9 +17,9 @@ from onert_backend.program.rules import Reuse
 
 def verify_program(program: Program, addresses: Mapping[Value, int]) -> None:
     """Raise PlanError, naming a tensor that would be overwritten, unless the run is safe."""
-    machine = _Machine(addresses)
+    interpreter = _Interpreter(addresses)
     for instruction in program.instructions:
-        machine.run(instruction)
+        interpreter.run(instruction)
 
 
 class _Write(NamedTuple):
@@ -37,7 +37,7 @@ class _Read(NamedTuple):
     end: int
 
 
-class _Memory:
+class _ShadowMemory:
     """What each address holds: `_holders[k]` from `_starts[k]` up to the next start."""
 
     def __init__(self) -> None:
@@ -55,9 +55,10 @@ class _Memory:
         return self._holders[first:past] if start < end else []
 
 
-class _Machine:
+class _Interpreter:
     def __init__(self, addresses: Mapping[Value, int]) -> None:
-        self._addresses, self._memory = addresses, _Memory()
+        self._addresses = addresses
+        self._memory = _ShadowMemory()
         self._meant: dict[Value, _Write] = {}  # A view is meant to find its source's write.
         self._updated: set[Value] = set()
 
@@ -91,11 +92,8 @@ class _Machine:
 
     def _reads(self, instruction: Instruction) -> list[_Read]:
         reads = [self._whole(value) for value in present(instruction.reads)]
-        source, result, skipped = (
-            instruction.source,
-            instruction.result,
-            instruction.access.view_start,
-        )
+        source, result = instruction.source, instruction.result
+        skipped = instruction.access.view_start
         if source is not None and result is not None and skipped is not None:
             if not 0 <= skipped <= source.size - result.size:
                 raise PlanError(f'{instruction} reads past the end of "{source.name}".')
@@ -104,7 +102,8 @@ class _Machine:
         return reads
 
     def _write_result(self, result: Value, reads: list[_Read], instruction: Instruction) -> None:
-        access, (_, start, end) = instruction.access, self._whole(result)
+        access = instruction.access
+        _, start, end = self._whole(result)
         first = reads[0] if instruction.source is not None else None
         if first and access.reuse is Reuse.VIEW and (first.start, first.end) == (start, end):
             self._meant[result] = self._meant[first.value]

@@ -22,12 +22,11 @@ def alias(
         for found in possible_aliases(instruction):
             footprint = _footprint(program, footprints, found.base)
             is_new = program.uses[found.value][0].time == time
-            # A body may run again, so only a plan from elsewhere is taken to share memory there.
-            is_wanted = (
-                instruction.phase is not Phase.BODY and found.start % alignment == 0
-                if addresses is None
-                else addresses[found.value] == addresses[found.base] + found.start
-            )
+            if addresses is None:
+                # A body may run again, so only a plan from elsewhere shares memory there.
+                is_wanted = instruction.phase is not Phase.BODY and found.start % alignment == 0
+            else:
+                is_wanted = addresses[found.value] == addresses[found.base] + found.start
             is_view = instruction.access.reuse is Reuse.VIEW
             if is_new and is_wanted and (is_view or _dies(found.base, footprint, time)):
                 start = footprint.members[found.base] + found.start
@@ -40,7 +39,8 @@ def alias(
 
 def possible_aliases(instruction: Instruction) -> Iterator[Alias]:
     """Yield each way that an instruction's result could lie on an input, were that free."""
-    result, access = instruction.result, instruction.access
+    result = instruction.result
+    access = instruction.access
     if result is None or access.reuse is Reuse.NONE:
         return
     for base in present(instruction.inputs[: 1 if access.reuse is Reuse.VIEW else None]):
@@ -61,9 +61,8 @@ def _dies(value: Value, footprint: Footprint, time: int) -> bool:
     """Return whether a value's bytes are free to overwrite: every view of them must be dead too."""
     start = footprint.members[value]
     end = start + value.size
-    footprint.uses = [
-        use for use in footprint.uses if use.time >= time
-    ]  # Keeps a long chain quick.
+    # Forgetting the past uses keeps a long chain quick.
+    footprint.uses = [use for use in footprint.uses if use.time >= time]
     return all(
         use.time == time and (use.start, use.end) == (start, end)
         for use in footprint.uses

@@ -37,11 +37,13 @@ def recompute(
     times_made = Counter[Value]()
 
     def performed(event: Event) -> Instruction:
-        task, instruction = tasks[event.task], program.instructions[event.task]
+        task = tasks[event.task]
+        instruction = program.instructions[event.task]
         renamed = {values[v]: instances[i] for v, i in zip(task.reads, event.reads, strict=True)}
         for number, instance in zip(task.writes, event.writes, strict=True):
             value = values[number]
-            renamed[value] = instances[instance] = _remade(value, times_made[value])
+            instances[instance] = _remade(value, times_made[value])
+            renamed[value] = instances[instance]
             times_made[value] += 1
 
         def named(slots: Slots) -> Slots:
@@ -70,7 +72,8 @@ def _tasks(program: Program, graph: Graph, in_place: bool) -> Iterator[Task]:
     for time, instruction in enumerate(program.instructions):
         named = dict.fromkeys(present(instruction.writes, instruction.reads))
         writes = [value for value in named if program.uses[value][0].time == time]
-        operation, cost = instruction.operation, 0
+        operation = instruction.operation
+        cost = 0
         if operation is not None:
             # Each derivative of a product is another product, of the same size.
             is_backward = instruction.phase is Phase.BACKWARD

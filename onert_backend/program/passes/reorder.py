@@ -46,7 +46,7 @@ def reorder(program: Program, deadline: Deadline, *, in_place: bool, alignment: 
 
 
 @dataclass(eq=False)
-class _Tensor:
+class _Activation:
     """An activation, with its views."""
 
     size: int
@@ -54,19 +54,18 @@ class _Tensor:
 
 
 @dataclass(kw_only=True)
-class _Node:
+class _OperatorNode:
     """An operator, as the search sees it."""
 
     born: int  # the bytes of its outputs
     scratch: int
-    touched: tuple[_Tensor, ...]
-    overwritable: tuple[_Tensor, ...]
+    touched: tuple[_Activation, ...]
+    overwritable: tuple[_Activation, ...]
     needs: int  # all that must come before it
     reads_input: bool
-    # One that no input leads to is best run just before the first that needs it: in its prelude.
-    is_prelude: bool = False
-    prelude: int = 0
-    waits_for: int = 0  # what it needs, preludes aside
+    is_deferred: bool = False  # No input leads to it, so it runs just before it is first needed.
+    deferred: int = 0  # the deferred ones that it needs
+    waits_for: int = 0  # what it needs, those aside
     followers: list[int] = field(default_factory=list)
 
     @property
@@ -83,12 +82,14 @@ class _Path(NamedTuple):
     done: int
     last: int | None  # the operator chosen last
     choices: tuple[int, ...]  # what it was chosen from
-    trail: "_Trail | None"
+    history: "_Link | None"
 
 
-class _Trail(NamedTuple):
+class _Link(NamedTuple):
+    """A linked list of the operators done, the last first, which paths share."""
+
     node: int
-    before: "_Trail | None"
+    before: "_Link | None"
 
 
 def _bits(mask: int) -> Iterator[int]:
@@ -101,9 +102,11 @@ def _bits(mask: int) -> Iterator[int]:
 def _dependencies(operations: Sequence[Operation]) -> Iterator[int]:
     """Yield what must come before each operation, for its data and for its effects."""
     last_writer: dict[int, int] = {}  # of each operand; any use of state counts as a write
-    barrier = since_barrier = 0
+    barrier = 0  # the last operation whose effects are unknown
+    since_barrier = 0  # those with effects since then
     for number, operation in enumerate(operations):
-        bit, before = 1 << number, 0
+        bit = 1 << number
+        before = 0
         for operand in (*operation.given_inputs, *operation.state):
             before |= last_writer.get(operand, 0)
         last_writer.update(dict.fromkeys((*operation.outputs, *operation.state), bit))
@@ -112,18 +115,19 @@ def _dependencies(operations: Sequence[Operation]) -> Iterator[int]:
             since_barrier |= bit
             if not (has_rule(operation) and operation.state):
                 before |= since_barrier & ~bit  # Its effects are unknown, so it passes no other's.
-                barrier, since_barrier = bit, 0
+                barrier = bit
+                since_barrier = 0
         yield before
 
 
 def _nodes(
     calls: list[Instruction], end: Instruction, in_place: bool, alignment: int
-) -> list[_Node]:
-    tensors: dict[Value, _Tensor] = {}
+) -> list[_OperatorNode]:
+    tensors: dict[Value, _Activation] = {}
     written: set[Value] = set()
 
-    def tensor(value: Value) -> _Tensor:
-        return tensors.setdefault(value, _Tensor(padded(value.size, alignment)))
+    def tensor(value: Value) -> _Activation:
+        return tensors.setdefault(value, _Activation(padded(value.size, alignment)))
 
     nodes = []
     needs = _dependencies([call.operation for call in calls if call.operation])
@@ -137,7 +141,7 @@ def _nodes(
         touched = tuple(dict.fromkeys(map(tensor, present(call.inputs, call.outputs))))
         for each in touched:
             each.users |= 1 << number
-        node = _Node(
+        node = _OperatorNode(
             born=sum(tensor(output).size for output in outputs),
             scratch=sum(padded(size, alignment) for size in call.access.scratch),
             touched=touched,
@@ -153,35 +157,37 @@ def _nodes(
     return nodes
 
 
-def _link(nodes: list[_Node]) -> None:
-    """Find the preludes, and who follows whom."""
-    needed = preludes = 0
+def _link(nodes: list[_OperatorNode]) -> None:
+    """Find the operators to defer, and who follows whom."""
+    needed = 0
     for node in nodes:
         needed |= node.needs
+    all_deferred = 0
     for number, node in enumerate(nodes):
-        for source in _bits(node.needs & preludes):
-            node.prelude |= nodes[source].prelude | 1 << source
-        node.waits_for = node.needs & ~preludes
+        for source in _bits(node.needs & all_deferred):
+            node.deferred |= nodes[source].deferred | 1 << source
+        node.waits_for = node.needs & ~all_deferred
         for before in _bits(node.waits_for):
             nodes[before].followers.append(number)
         is_needed = bool(needed >> number & 1)
-        node.is_prelude = is_needed and not node.waits_for and not node.reads_input
-        if node.is_prelude:
-            preludes |= 1 << number
+        node.is_deferred = is_needed and not node.waits_for and not node.reads_input
+        if node.is_deferred:
+            all_deferred |= 1 << number
 
 
 class _Beam:
     """Lengthens the best paths by one operator at a time, within a bound on the work."""
 
-    def __init__(self, nodes: list[_Node]) -> None:
-        self._nodes, self._work = nodes, 0
+    def __init__(self, nodes: list[_OperatorNode]) -> None:
+        self._nodes = nodes
+        self._work = 0
 
     def search(self, live: int, deadline: Deadline) -> list[int]:
-        moves = [number for number, node in enumerate(self._nodes) if not node.is_prelude]
+        moves = [number for number, node in enumerate(self._nodes) if not node.is_deferred]
         ready = tuple(number for number in moves if not self._nodes[number].waits_for)
         # No order peaks below its largest operation, so lower peaks need not be told apart.
         floor = max((node.least_peak for node in self._nodes), default=0)
-        start = _Path(peak=floor, live=live, done=0, last=None, choices=ready, trail=None)
+        start = _Path(peak=floor, live=live, done=0, last=None, choices=ready, history=None)
         # With little work it finishes one branch at a time, which a wider beam can lose sight of.
         narrow = [start]
         for _ in moves:
@@ -189,7 +195,8 @@ class _Beam:
         best = narrow[0]
 
         if moves and best.peak > floor:
-            wide, allowance = [start], max(_WORK // len(moves), _LEAST_WORK)
+            wide = [start]
+            allowance = max(_WORK // len(moves), _LEAST_WORK)
             for depth in range(len(moves)):
                 if deadline.is_over(Progress(size=best.peak, floor=floor, used=depth / len(moves))):
                     break
@@ -197,10 +204,11 @@ class _Beam:
             else:
                 best = min(wide[0], best, key=lambda path: path.peak)
 
-        order, trail = [], best.trail
-        while trail:
-            order.append(trail.node)
-            trail = trail.before
+        order = []
+        history = best.history
+        while history:
+            number, history = history
+            order.append(number)
         return order[::-1]
 
     def _lengthen(self, beam: list[_Path], allowance: int) -> list[_Path]:
@@ -217,7 +225,8 @@ class _Beam:
 
     def _worth_trying(self, path: _Path, max_work: int) -> list[_Path]:
         """Return the longer paths: just one, if it frees memory and raises no peak."""
-        ready, tried = self._ready(path), []
+        ready = self._ready(path)
+        tried = []
         for number in ready[:_MAX_CHOICES]:
             longer = self._move(path, number, ready)
             if longer.peak == path.peak and longer.live < path.live:
@@ -238,14 +247,15 @@ class _Beam:
         return freed + path.choices[:taken] + path.choices[taken + 1 :]
 
     def _move(self, path: _Path, chosen: int, choices: tuple[int, ...]) -> _Path:
-        peak, live, done, trail = path.peak, path.live, path.done, path.trail
-        for number in (*_bits(self._nodes[chosen].prelude & ~done), chosen):
+        peak, live, done, _, _, history = path
+        for number in (*_bits(self._nodes[chosen].deferred & ~done), chosen):
             node = self._nodes[number]
-            done, trail = done | 1 << number, _Trail(number, trail)
+            done |= 1 << number
+            history = _Link(number, history)
             undone = ~done
             dying = [tensor for tensor in node.touched if not tensor.users & undone]
             reused = next((tensor.size for tensor in node.overwritable if tensor in dying), 0)
             peak = max(peak, live + node.born + node.scratch - reused)
             live += node.born - sum(tensor.size for tensor in dying)
             self._work += max(len(node.touched), 1)
-        return _Path(peak, live, done, chosen, choices, trail)
+        return _Path(peak, live, done, chosen, choices, history)

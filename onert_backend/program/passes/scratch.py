@@ -16,12 +16,12 @@ def scratch(program: Program, *, joined_at: int | None = None) -> Program:
     made: dict[int, tuple[Value, ...]] = {}  # A body that is called twice has its scratch once.
 
     def supplied(instruction: Instruction) -> Instruction:
-        operation, sizes = instruction.operation, instruction.access.scratch
-        if operation is None or not sizes:
+        sizes = instruction.access.scratch
+        if instruction.operation is None or not sizes:
             return instruction
         if joined_at is not None:
             sizes = (sum(padded(size, joined_at) for size in sizes),)
-        served = operation.outputs[0]
+        served = instruction.operation.outputs[0]
         values = tuple(
             Value(
                 name=f"scratch of {instruction}",
