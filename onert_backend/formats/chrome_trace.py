@@ -25,7 +25,7 @@ _HOW_TO_RECORD = (
 )
 
 
-class _Change(NamedTuple):
+class _MemoryEvent(NamedTuple):
     """An allocation, or with a negative size a release."""
 
     time: float
@@ -42,7 +42,7 @@ class Trace(NamedTuple):
     lacks_weights: bool = False
 
 
-class _Call(NamedTuple):
+class _OperatorEvent(NamedTuple):
     start: float
     end: float
     name: str
@@ -72,12 +72,12 @@ def parse_chrome_trace(data: bytes, path: StrPath, device: str | None) -> Trace:
     return Trace(_problem(in_order, calls, held), lacks_weights=chosen == "cpu" and not held)
 
 
-def _held_at_the_start(changes: list[_Change]) -> int:
+def _held_at_the_start(changes: list[_MemoryEvent]) -> int:
     first = changes[0]
     return 0 if first.total is None else max(0, first.total - first.size)
 
 
-def _changes_by_device(events: list[Any]) -> dict[str, list[_Change]]:
+def _changes_by_device(events: list[Any]) -> dict[str, list[_MemoryEvent]]:
     changes = defaultdict(list)
     for event in events:
         if event.get("name") == "[memory]":
@@ -86,7 +86,7 @@ def _changes_by_device(events: list[Any]) -> dict[str, list[_Change]]:
             number = int(facts["Device Id"])
             device = _DEVICE_TYPES.get(kind, f"type{kind}") + (f":{number}" if kind else "")
             total = facts.get("Total Allocated")
-            change = _Change(
+            change = _MemoryEvent(
                 time=float(event["ts"]),
                 address=int(facts["Addr"]),
                 size=int(facts["Bytes"]),
@@ -97,16 +97,16 @@ def _changes_by_device(events: list[Any]) -> dict[str, list[_Change]]:
     return changes
 
 
-def _outermost_calls(events: list[Any]) -> dict[object, list[_Call]]:
+def _outermost_calls(events: list[Any]) -> dict[object, list[_OperatorEvent]]:
     """Return each thread's operators in order, without those that other operators call."""
     operators = [event for event in events if event.get("cat") == "cpu_op"]
-    calls = defaultdict[object, list[_Call]](list)
+    calls = defaultdict[object, list[_OperatorEvent]](list)
     for event in sorted(operators, key=lambda event: (float(event["ts"]), -float(event["dur"]))):
         start = float(event["ts"])
         earlier = calls[str(event.get("tid"))]
         if not earlier or earlier[-1].end <= start:
             name = event["name"].removeprefix("autograd::engine::evaluate_function: ")
-            earlier.append(_Call(start, start + float(event["dur"]), name))
+            earlier.append(_OperatorEvent(start, start + float(event["dur"]), name))
     return calls
 
 
@@ -127,7 +127,9 @@ def _chosen(devices: list[str], wanted: str | None, path: StrPath) -> str:
     return matches[0]
 
 
-def _problem(changes: list[_Change], calls: dict[object, list[_Call]], held: int) -> Problem:
+def _problem(
+    changes: list[_MemoryEvent], calls: dict[object, list[_OperatorEvent]], held: int
+) -> Problem:
     """Return a buffer for each allocation, and one for what was `held` and is never released."""
     upper: list[int] = []
     sizes: list[int] = []
@@ -161,6 +163,6 @@ def _problem(changes: list[_Change], calls: dict[object, list[_Call]], held: int
     return Problem(lower, upper, sizes, ids=ids, alignment=_ALIGNMENT)
 
 
-def _maker(change: _Change, calls: list[_Call]) -> str:
+def _maker(change: _MemoryEvent, calls: list[_OperatorEvent]) -> str:
     latest = bisect_right(calls, change.time, key=lambda call: call.start) - 1
     return calls[latest].name if latest >= 0 and change.time <= calls[latest].end else "allocation"

@@ -71,7 +71,8 @@ def update_pieces(pieces: _Values, like: UpdateArrays, numbers: _Step) -> None:
 def square_pieces(pieces: _Values, like: _Values, sums: _Values) -> None:
     """Sum the squares of each piece's gradient. In float64 no float32's square overflows."""
     for k, piece in enumerate(pieces):
-        gradient, total = _array_at(piece.gradient, piece.count, like), 0.0
+        gradient = _array_at(piece.gradient, piece.count, like)
+        total = 0.0
         for i in range(len(gradient)):
             g = np.float64(_load(gradient, i))
             total = _add_in_any_order(total, g * g)
@@ -94,7 +95,8 @@ def _take_step(
         else:
             mean = beta1 * m[i] + rest1 * g
             square = beta2 * v[i] + rest2 * (g * g)
-            m[i], v[i] = mean, square
+            m[i] = mean
+            v[i] = square
             change = rate * mean / (np.sqrt(square) + epsilon)
         w = _load(weights, i)
         if master is not None:

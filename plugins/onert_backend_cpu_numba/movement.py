@@ -70,7 +70,8 @@ def transpose(target: _Bits, source: _Bits, rows: int, columns: int, start: int,
     size = rows * columns
     for matrix in range(start // rows, -(-stop // rows)):
         first, last = max(start - matrix * rows, 0), min(stop - matrix * rows, rows)
-        to, of = target[matrix * size :], source[matrix * size :]
+        to = target[matrix * size :]
+        of = source[matrix * size :]
         # A constant 3, as in RGB, lets the compiler turn these loops into shuffles.
         if columns == 3:
             _split_channels(to[first:], of[3 * first :], rows, last - first)
@@ -79,28 +80,38 @@ def transpose(target: _Bits, source: _Bits, rows: int, columns: int, start: int,
         else:
             for row in range(first, last, _TILE):
                 for column in range(0, columns, _TILE):
-                    height, width = min(_TILE, last - row), min(_TILE, columns - column)
+                    height = min(_TILE, last - row)
+                    width = min(_TILE, columns - column)
                     corner = to[column * rows + row :], of[row * columns + column :]
                     _transpose_tile(*corner, rows, columns, height, width)
 
 
 @step
 def _split_channels(planes: _Bits, pixels: _Bits, plane_size: int, count: int) -> None:
-    red, green, blue = planes, planes[plane_size:], planes[2 * plane_size :]
+    red = planes
+    green = planes[plane_size:]
+    blue = planes[2 * plane_size :]
     for i in range(count):
-        red[i], green[i], blue[i] = pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]
+        red[i] = pixels[3 * i]
+        green[i] = pixels[3 * i + 1]
+        blue[i] = pixels[3 * i + 2]
 
 
 @step
 def _join_channels(pixels: _Bits, planes: _Bits, count: int) -> None:
-    red, green, blue = planes, planes[count:], planes[2 * count :]
+    red = planes
+    green = planes[count:]
+    blue = planes[2 * count :]
     for i in range(count):
-        pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2] = red[i], green[i], blue[i]
+        pixels[3 * i] = red[i]
+        pixels[3 * i + 1] = green[i]
+        pixels[3 * i + 2] = blue[i]
 
 
 @step
 def _transpose_tile(to: _Bits, of: _Bits, rows: int, columns: int, height: int, width: int) -> None:
-    whole_rows, whole_columns = height - height % _BLOCK, width - width % _BLOCK
+    whole_rows = height - height % _BLOCK
+    whole_columns = width - width % _BLOCK
     for column in range(0, whole_columns, _BLOCK):
         for row in range(0, whole_rows, _BLOCK):
             _transpose_block(to, column * rows + row, rows, of, row * columns + column, columns)
@@ -153,7 +164,8 @@ def _transpose_block(
             starts = (builder.add(first, builder.mul(apart, apart.type(k))) for k in range(_BLOCK))
             return [_vector_at(context, builder, array_type, array, k, _BLOCK) for k in starts]
 
-        half, mask = _BLOCK // 2, ir.VectorType(ir.IntType(32), _BLOCK)
+        half = _BLOCK // 2
+        mask = ir.VectorType(ir.IntType(32), _BLOCK)
         zips = [mask([side + k // 2 + k % 2 * _BLOCK for k in range(_BLOCK)]) for side in (0, half)]
         block = [builder.load(row, align=1) for row in rows(source, *arguments[3:])]
         for _ in range(_BLOCK.bit_length() - 1):

@@ -89,7 +89,8 @@ class UpdateTable:
         self._share_out(lambda some: self._update(self._pieces[some], self._arrays[0], step))
 
     def squared_norm(self) -> float:
-        sums, like = np.empty(len(self._pieces)), self._arrays[0][1]
+        sums = np.empty(len(self._pieces))
+        like = self._arrays[0][1]
         self._share_out(lambda some: arithmetic.square_pieces(self._pieces[some], like, sums[some]))
         return sum(sums.tolist(), 0.0)
 

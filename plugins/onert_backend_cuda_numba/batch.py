@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 import onert_backend as ob
-from onert_backend_cuda_numba.device import Device, Span
+from onert_backend_cuda_numba.device import Device, DeviceRange
 from onert_backend_cuda_numba.exported import span_of
 from onert_backend_cuda_numba.kernels import optimizers
 from onert_backend_cuda_numba.kernels.table import CHUNK, Row
@@ -21,12 +21,13 @@ class CudaUpdateBatch(ob.UpdateBatch):
     def __init__(self, device: Device, updates: Sequence[ob.Update]) -> None:
         super().__init__(updates)
         self._device = device
-        rows, self._chunks = [], 0
+        rows = []
+        self._chunks = 0
         for update in updates:
             rows.append(row := _row(update, self._chunks))
             self._chunks += -(-row.length // CHUNK)
         first_row, *others = rows
-        table = Span(0, 0)
+        table = DeviceRange(0, 0)
         if others:
             data = np.array(others, np.int64).reshape(-1).view(np.uint8)
             device.write(table := device.allocate(data.size), data)
@@ -45,7 +46,7 @@ class CudaUpdateBatch(ob.UpdateBatch):
         return float(sums.sum())
 
     @cached_property
-    def _sums(self) -> Span:
+    def _sums(self) -> DeviceRange:
         return self._device.allocate(8 * min(self._chunks, _MOST_SUMS))
 
 

@@ -15,15 +15,15 @@ INSTALL_ADVICE = 'Install the cuda extra of onert-backend: pip install ".[cuda]"
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class DeviceRange:
     """A range of device memory, which stays allocated for as long as `owner` lives."""
 
     address: int
     size: int
     owner: object = None
 
-    def part(self, offset: int, size: int) -> "Span":
-        return Span(self.address + offset, size, self.owner)
+    def part(self, offset: int, size: int) -> "DeviceRange":
+        return DeviceRange(self.address + offset, size, self.owner)
 
     def as_array(self) -> Bytes:
         """Return an array that holds this span. On a real GPU, touching its values crashes."""
@@ -39,7 +39,7 @@ class Kernel(NamedTuple):
     """One specialisation of a kernel, not yet compiled."""
 
     function: Callable[..., None]
-    parameters: tuple[Any, ...]  # Numba types. A pointer's argument is a Span.
+    parameters: tuple[Any, ...]  # Numba types. A pointer's argument is a DeviceRange.
     block_work: int  # the elements, tiles or chunks that a block takes in one turn of its loop
 
 
@@ -51,19 +51,19 @@ class Device(Protocol):
     stream: int | None
     """The handle of the stream that has the work, or None in the simulator."""
 
-    def allocate(self, size: int) -> Span:
+    def allocate(self, size: int) -> DeviceRange:
         """Return zeroed memory, or raise CapacityError."""
 
-    def borrow(self, memory: Any) -> Span:
+    def borrow(self, memory: Any) -> DeviceRange:
         """Return the span of a host's array, or raise InvalidInputError."""
 
-    def read(self, source: Span, out: Bytes) -> None:
+    def read(self, source: DeviceRange, out: Bytes) -> None:
         """Copy to the host, and wait for it."""
 
-    def write(self, target: Span, data: Bytes) -> None:
+    def write(self, target: DeviceRange, data: Bytes) -> None:
         """Copy from the host, and wait for it."""
 
-    def copy(self, target: Span, source: Span) -> None:
+    def copy(self, target: DeviceRange, source: DeviceRange) -> None:
         """Queue a copy between spans of one size."""
 
     def launch(self, kernel: Kernel, work: int, *arguments: Any) -> None:

@@ -49,7 +49,8 @@ def current_ordinal() -> int:
 
 def capability_of(ordinal: int) -> tuple[int, int]:
     """Return a GPU's compute capability, as major and minor."""
-    device, names = call("cuDeviceGet", ordinal), api.CUdevice_attribute
+    device = call("cuDeviceGet", ordinal)
+    names = api.CUdevice_attribute
     return (
         call("cuDeviceGetAttribute", names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device),
         call("cuDeviceGetAttribute", names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device),

@@ -5,7 +5,7 @@ from typing import Any, cast
 import onert_backend as ob
 from onert_backend_cuda_numba import interop
 from onert_backend_cuda_numba.arena import CudaArena
-from onert_backend_cuda_numba.device import Device, Span
+from onert_backend_cuda_numba.device import Device, DeviceRange
 
 _SIMULATED = "A simulated tensor is not on a GPU, so it cannot be shared. Use read for a copy."
 _NO_ORDERING = -1  # the stream that a DLPack consumer names if it orders the work itself
@@ -22,7 +22,8 @@ class ExportedTensor(ob.Tensor):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        span, stream = span_of(self), self._device.stream
+        span = span_of(self)
+        stream = self._device.stream
         if stream is None:
             raise AttributeError(_SIMULATED)
         if not any(owner is span.owner for owner in self._lent):
@@ -59,7 +60,7 @@ class ExportedTensor(ob.Tensor):
             raise ob.InvalidInputError(f"{self} needs a buffer from an arena of cuda-numba.")
 
 
-def span_of(tensor: ob.Tensor) -> Span:
+def span_of(tensor: ob.Tensor) -> DeviceRange:
     """Return the bytes of a tensor that is in a `CudaArena`."""
     arena, offset, _ = tensor.require_buffer()
     return cast(CudaArena, arena).span.part(offset, tensor.total_size)

@@ -19,8 +19,8 @@ from onert_backend_cuda_numba import driver, interop
 from onert_backend_cuda_numba.device import (
     INSTALL_ADVICE,
     Bytes,
+    DeviceRange,
     Kernel,
-    Span,
     check_ordinal,
     no_room,
 )
@@ -49,9 +49,9 @@ class Gpu:
                 )
             self._numba_stream = cuda.external_stream(self._handle)
 
-    def allocate(self, size: int) -> Span:
+    def allocate(self, size: int) -> DeviceRange:
         if not size:  # The driver refuses to allocate nothing.
-            return Span(0, 0)
+            return DeviceRange(0, 0)
         with using(self.ordinal):
             try:
                 block = _Allocation(self.ordinal, size)
@@ -59,9 +59,9 @@ class Gpu:
                 free, total = call("cuMemGetInfo")
                 raise no_room(size, f"GPU {self.ordinal} has {free:,} of {total:,} free") from None
             call("cuMemsetD8Async", block.address, 0, size, self._handle)
-        return Span(block.address, size, block)
+        return DeviceRange(block.address, size, block)
 
-    def borrow(self, memory: Any) -> Span:
+    def borrow(self, memory: Any) -> DeviceRange:
         span, producer = interop.read_array_interface(memory)
         with using(self.ordinal):
             if span.size and driver.ordinal_of(span.address) != self.ordinal:
@@ -72,24 +72,24 @@ class Gpu:
                 driver.order_streams(first=producer, then=self._handle)
         return span
 
-    def read(self, source: Span, out: Bytes) -> None:
+    def read(self, source: DeviceRange, out: Bytes) -> None:
         with using(self.ordinal):
             call("cuMemcpyDtoHAsync", out.ctypes.data, source.address, source.size, self._handle)
             call("cuStreamSynchronize", self._handle)
 
-    def write(self, target: Span, data: Bytes) -> None:
+    def write(self, target: DeviceRange, data: Bytes) -> None:
         with using(self.ordinal):
             call("cuMemcpyHtoDAsync", target.address, data.ctypes.data, target.size, self._handle)
             # Pinned memory is read after the call returns, when the caller may have changed it.
             call("cuStreamSynchronize", self._handle)
 
-    def copy(self, target: Span, source: Span) -> None:
+    def copy(self, target: DeviceRange, source: DeviceRange) -> None:
         with using(self.ordinal):
             call("cuMemcpyDtoDAsync", target.address, source.address, target.size, self._handle)
 
     def launch(self, kernel: Kernel, work: int, *arguments: Any) -> None:
         blocks = min(max(-(-work // kernel.block_work), _FEWEST_BLOCKS), _MOST_BLOCKS)
-        values = [value.address if isinstance(value, Span) else value for value in arguments]
+        values = [value.address if isinstance(value, DeviceRange) else value for value in arguments]
         with using(self.ordinal), _reporting(kernel, self.ordinal):
             _compile(kernel, self.ordinal)[blocks, THREADS, self._numba_stream](*values)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import onert_backend as ob
-from onert_backend_cuda_numba.device import Span
+from onert_backend_cuda_numba.device import DeviceRange
 
 DEFAULT_STREAM = 1  # CU_STREAM_LEGACY. The protocols forbid 0, whose meaning depends on the build.
 DLPACK_CUDA = 2  # kDLCUDA
@@ -31,7 +31,7 @@ def stream_handle(stream: Any) -> int:
     return int(handle) or DEFAULT_STREAM
 
 
-def read_array_interface(memory: Any) -> tuple[Span, int | None]:
+def read_array_interface(memory: Any) -> tuple[DeviceRange, int | None]:
     """Return the bytes of a device array, and the stream that may still be working on them."""
     interface = getattr(memory, "__cuda_array_interface__", None)
     if interface is None:
@@ -42,11 +42,12 @@ def read_array_interface(memory: Any) -> tuple[Span, int | None]:
     address, read_only = interface["data"]
     if read_only:
         raise ob.InvalidInputError("An arena needs writable memory, but this is read-only.")
-    shape, width = interface["shape"], np.dtype(interface["typestr"]).itemsize
+    shape = interface["shape"]
+    width = np.dtype(interface["typestr"]).itemsize
     if interface.get("mask") is not None or not _is_dense(shape, interface.get("strides"), width):
         raise ob.InvalidInputError("An arena needs contiguous memory. Wrap a contiguous copy.")
     stream = interface.get("stream")
-    span = Span(int(address), int(math.prod(shape)) * width, memory)
+    span = DeviceRange(int(address), int(math.prod(shape)) * width, memory)
     return span, None if stream is None else stream_handle(stream)
 
 
@@ -61,7 +62,7 @@ def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...] | None, width: in
     return True
 
 
-def dlpack_capsule(span: Span, like: ob.Tensor, ordinal: int, max_version: Any) -> Any:
+def dlpack_capsule(span: DeviceRange, like: ob.Tensor, ordinal: int, max_version: Any) -> Any:
     """Return a capsule that keeps the span alive.
 
     A capsule needs a deleter written in C. So export the span as if it were host memory, which

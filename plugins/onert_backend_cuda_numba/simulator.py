@@ -9,7 +9,7 @@ import numpy as np
 from numba.cuda import devicearray, jit
 
 import onert_backend as ob
-from onert_backend_cuda_numba.device import Bytes, Kernel, Span, check_ordinal, no_room
+from onert_backend_cuda_numba.device import Bytes, DeviceRange, Kernel, check_ordinal, no_room
 from onert_backend_cuda_numba.kernels.simulated import THREADS
 
 _MOST_BLOCKS = 2  # A small grid is quick, and makes even small tensors go round the loops.
@@ -26,34 +26,34 @@ class Simulator:
     def __init__(self, ordinal: int | None) -> None:
         self.ordinal = check_ordinal(0 if ordinal is None else ordinal, 1)
 
-    def allocate(self, size: int) -> Span:
+    def allocate(self, size: int) -> DeviceRange:
         try:
             block = np.zeros(size + _ALIGNMENT, np.uint8)
         except (MemoryError, ValueError):
             raise no_room(size, "the simulator is out of memory") from None
-        return Span(block.ctypes.data + -block.ctypes.data % _ALIGNMENT, size, block)
+        return DeviceRange(block.ctypes.data + -block.ctypes.data % _ALIGNMENT, size, block)
 
-    def borrow(self, memory: Any) -> Span:
+    def borrow(self, memory: Any) -> DeviceRange:
         simulated = isinstance(memory, devicearray.FakeCUDAArray)
         if not (simulated and memory.flags.forc and memory.flags.writeable):
             raise ob.InvalidInputError(
                 "The simulator wraps only its own contiguous arrays. Use numba.cuda.to_device."
             )
-        return Span(memory.ctypes.data, memory.nbytes, memory)
+        return DeviceRange(memory.ctypes.data, memory.nbytes, memory)
 
-    def read(self, source: Span, out: Bytes) -> None:
+    def read(self, source: DeviceRange, out: Bytes) -> None:
         out[:] = source.as_array()
 
-    def write(self, target: Span, data: Bytes) -> None:
+    def write(self, target: DeviceRange, data: Bytes) -> None:
         target.as_array()[:] = data
 
-    def copy(self, target: Span, source: Span) -> None:
+    def copy(self, target: DeviceRange, source: DeviceRange) -> None:
         self.write(target, source.as_array())
 
     def launch(self, kernel: Kernel, work: int, *arguments: Any) -> None:
         # A pointer becomes an array of just the tensor, so that a stray index raises.
         values = [
-            value.as_array().view(parameter.dtype.name) if isinstance(value, Span) else value
+            value.as_array().view(parameter.dtype.name) if isinstance(value, DeviceRange) else value
             for parameter, value in zip(kernel.parameters, arguments, strict=True)
         ]
         body = jit(kernel.function, device=True)

@@ -28,7 +28,8 @@ def _open_backend(
     precision: Precision | str = Precision.F32,
     storage_type: StorageType | str = StorageType.BUFFER,
 ) -> ob.Backend:
-    precision, storage_type = Precision(precision), StorageType(storage_type)
+    precision = Precision(precision)
+    storage_type = StorageType(storage_type)
     try:
         import pyopencl  # noqa: F401
     except ImportError as error:

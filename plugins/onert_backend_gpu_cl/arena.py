@@ -8,7 +8,7 @@ import pyopencl.array
 from numpy.typing import NDArray
 
 import onert_backend as ob
-from onert_backend_gpu_cl.device import Device, Span
+from onert_backend_gpu_cl.device import BufferRange, Device
 
 _RESTRICTED = (
     cl.mem_flags.READ_ONLY
@@ -43,11 +43,11 @@ class ClArena(ob.Arena):
 class BufferArena(ClArena):
     """A range of a buffer that is not itself a sub-buffer."""
 
-    def __init__(self, device: Device, span: Span) -> None:
+    def __init__(self, device: Device, span: BufferRange) -> None:
         super().__init__(device, span.memory, span.size, address=span.offset)
 
-    def _span(self, offset: int, size: int) -> Span:
-        return Span(self._cl_object, self.address + offset, size)
+    def _span(self, offset: int, size: int) -> BufferRange:
+        return BufferRange(self._cl_object, self.address + offset, size)
 
     def _read(self, offset: int, out: NDArray[np.uint8]) -> None:
         self._device.read(self._span(offset, len(out)), out)
@@ -74,7 +74,7 @@ def _wrap_range(device: Device, buffer: Any, offset: int, size: int) -> BufferAr
     # Counting from the parent is what shows that two sub-buffers overlap.
     if (parent := buffer.associated_memobject) is not None:
         buffer, offset = parent, buffer.offset + offset
-    return BufferArena(device, Span(buffer, int(offset), int(size)))
+    return BufferArena(device, BufferRange(buffer, int(offset), int(size)))
 
 
 def _check_buffer(device: Device, memory: Any) -> None:

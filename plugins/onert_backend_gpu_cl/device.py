@@ -25,7 +25,7 @@ _NO_ROOM = (
 )
 
 
-class Span(NamedTuple):
+class BufferRange(NamedTuple):
     """`size` bytes of values at the byte `offset` of a buffer."""
 
     memory: cl.Buffer
@@ -52,44 +52,46 @@ class Device:
         self.context = programs.context
         self.has_float64 = "cl_khr_fp64" in programs.device.extensions.split()
         self._programs = programs
-        self._slots: list[Span] = []
+        self._slots: list[BufferRange] = []
         self._staging = threading.Lock()
 
-    def allocate(self, size: int) -> Span:
+    def allocate(self, size: int) -> BufferRange:
         """Return a new buffer of zeros."""
         self.check_room(size)
         with self.reporting(f"allocating {size:,} bytes"):
             # OpenCL has no empty buffer.
-            span = Span(cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1)), 0, size)
+            span = BufferRange(
+                cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1)), 0, size
+            )
             # Drivers allocate at first use, so only this shows whether there is room.
             cl.enqueue_fill_buffer(self.queue, span.memory, np.uint8(0), 0, max(size, 1)).wait()
         return span
 
     @contextmanager
-    def staging(self, count: int) -> Iterator[list[Span]]:
+    def staging(self, count: int) -> Iterator[list[BufferRange]]:
         """Lend slots. The queue is in order, so the next user need not wait for these commands."""
         with self._staging:
             while len(self._slots) < count:
                 self._slots.append(self.allocate(SLOT_BYTES))
             yield self._slots[:count]
 
-    def read(self, source: Span, out: NDArray[Any]) -> None:
+    def read(self, source: BufferRange, out: NDArray[Any]) -> None:
         """Copy bytes to the host."""
         with self.reporting("reading"):
             cl.enqueue_copy(self.queue, out, source.memory, src_offset=source.offset)
 
-    def write(self, target: Span, data: NDArray[Any]) -> None:
+    def write(self, target: BufferRange, data: NDArray[Any]) -> None:
         """Copy bytes from the host."""
         with self.reporting("writing"):
             cl.enqueue_copy(self.queue, target.memory, data, dst_offset=target.offset)
 
-    def fill(self, target: Span, element: NDArray[Any]) -> None:
+    def fill(self, target: BufferRange, element: NDArray[Any]) -> None:
         """Repeat the bytes of one value."""
         pattern = element.reshape(1).view(np.uint8)
         with self.reporting("filling"):
             cl.enqueue_fill_buffer(self.queue, target.memory, pattern, target.offset, target.size)
 
-    def copy(self, target: Span, source: Span) -> None:
+    def copy(self, target: BufferRange, source: BufferRange) -> None:
         """Copy bytes within the device."""
         with self.reporting("copying"):
             cl.enqueue_copy(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import onert_backend as ob
 from onert_backend_gpu_cl.arena import BufferArena, ClArena
-from onert_backend_gpu_cl.device import Device, Span
+from onert_backend_gpu_cl.device import BufferRange, Device
 from onert_backend_gpu_cl.limits import Extent, ImageLimit, ImageSpec
 from onert_backend_gpu_cl.storage import TEXEL_CHANNELS, StorageType
 
@@ -64,11 +64,11 @@ class TextureArena(ClArena):
                 device.queue, self._cl_object, zeros, (0, 0, 0), spec.extent
             ).wait()
 
-    def upload(self, texels: Span, origin: tuple[int, int, int], extent: Extent) -> None:
+    def upload(self, texels: BufferRange, origin: tuple[int, int, int], extent: Extent) -> None:
         """Copy a buffer's texels to a rectangle."""
         self._transfer(self._cl_object, texels.memory, texels.offset, origin, extent)
 
-    def download(self, texels: Span, origin: tuple[int, int, int], extent: Extent) -> None:
+    def download(self, texels: BufferRange, origin: tuple[int, int, int], extent: Extent) -> None:
         """Copy a rectangle's texels to a buffer."""
         self._transfer(texels.memory, self._cl_object, texels.offset, origin, extent)
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import onert_backend as ob
 from onert_backend_gpu_cl.boxes import Box, Strides, cut
-from onert_backend_gpu_cl.device import SLOT_BYTES, Device, Span
+from onert_backend_gpu_cl.device import SLOT_BYTES, BufferRange, Device
 from onert_backend_gpu_cl.images import TextureArena
 from onert_backend_gpu_cl.limits import Extent, extent_of
 from onert_backend_gpu_cl.storage import BHWC, StorageType, texel_size
@@ -47,7 +47,7 @@ class InBuffer(_Values):
     """Values that kernels work on where they are."""
 
     def __init__(
-        self, data_type: ob.DataType, span: Span, strides: Strides, *, padded: bool = False
+        self, data_type: ob.DataType, span: BufferRange, strides: Strides, *, padded: bool = False
     ) -> None:
         super().__init__(data_type, span.data_type)
         self.whole = View(span.memory, span.offset // span.width, strides, padded)
@@ -66,9 +66,9 @@ class Staged(_Values, ABC):
         """Return how a box of that shape lies in a slot."""
 
     @abstractmethod
-    def load(self, device: Device, box: Box, slot: Span) -> None: ...
+    def load(self, device: Device, box: Box, slot: BufferRange) -> None: ...
 
-    def store(self, device: Device, box: Box, slot: Span) -> None:
+    def store(self, device: Device, box: Box, slot: BufferRange) -> None:
         raise NotImplementedError(f"{type(self).__name__} can only be read.")
 
 
@@ -85,10 +85,10 @@ class InTexture(Staged):
     def strides(self, part: BHWC) -> Strides:
         return Strides.sliced(part, self._texture.spec.storage_type)
 
-    def load(self, device: Device, box: Box, slot: Span) -> None:
+    def load(self, device: Device, box: Box, slot: BufferRange) -> None:
         self._texture.download(slot, *self._rectangle(box))
 
-    def store(self, device: Device, box: Box, slot: Span) -> None:
+    def store(self, device: Device, box: Box, slot: BufferRange) -> None:
         self._texture.upload(slot, *self._rectangle(box))
 
     def _rectangle(self, box: Box) -> tuple[tuple[int, int, int], Extent]:
@@ -111,10 +111,10 @@ class OnHost(Staged):
     def strides(self, part: BHWC) -> Strides:
         return Strides.dense(part)
 
-    def load(self, device: Device, box: Box, slot: Span) -> None:
+    def load(self, device: Device, box: Box, slot: BufferRange) -> None:
         device.write(slot, np.ascontiguousarray(self._part(box)))
 
-    def store(self, device: Device, box: Box, slot: Span) -> None:
+    def store(self, device: Device, box: Box, slot: BufferRange) -> None:
         part = self._part(box)
         device.read(slot, values := np.empty(part.shape, part.dtype))
         part[...] = values
@@ -134,7 +134,7 @@ class Repeated(Staged):
     def strides(self, part: BHWC) -> Strides:
         return Strides()
 
-    def load(self, device: Device, box: Box, slot: Span) -> None:
+    def load(self, device: Device, box: Box, slot: BufferRange) -> None:
         device.fill(slot._replace(size=self._element.itemsize), self._element)
 
 
@@ -159,7 +159,9 @@ def sweep(
 
     most_texels = SLOT_BYTES // max(texel_size(place.stored_type) for place, _ in staged)
     with device.staging(len(staged)) as spans:
-        slots: dict[Place, Span] = dict(zip((place for place, _ in staged), spans, strict=True))
+        slots: dict[Place, BufferRange] = dict(
+            zip((place for place, _ in staged), spans, strict=True)
+        )
         for box in cut(shape, most_texels):
             part = box.shape_in(shape)
             for place, access in staged:
@@ -172,7 +174,7 @@ def sweep(
     return None
 
 
-def _view(place: Place, box: Box, part: BHWC, slots: dict[Place, Span]) -> View:
+def _view(place: Place, box: Box, part: BHWC, slots: dict[Place, BufferRange]) -> View:
     if isinstance(place, InBuffer):
         return place.view(box)
     return View(slots[place].memory, 0, place.strides(part), place.padded)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 import onert_backend as ob
 from onert_backend_gpu_cl import kernels
 from onert_backend_gpu_cl.boxes import Strides
-from onert_backend_gpu_cl.device import Span
+from onert_backend_gpu_cl.device import BufferRange
 from onert_backend_gpu_cl.images import ImageBufferArena, TextureArena
 from onert_backend_gpu_cl.limits import ImageSpec
 from onert_backend_gpu_cl.places import InBuffer, InTexture, OnHost, Place, Repeated
@@ -92,7 +92,9 @@ class StoredTensor(ClTensor):
     def _locate(self, shape: BHWC) -> Place:
         if isinstance(self._arena, TextureArena):
             return InTexture(self.data_type, self._arena, shape)
-        span = Span(self.cl_buffer, self.cl_offset, self._stored_size(self.info), self._stored_type)
+        span = BufferRange(
+            self.cl_buffer, self.cl_offset, self._stored_size(self.info), self._stored_type
+        )
         strides = Strides.sliced(shape, self._storage_type)
         return InBuffer(self.data_type, span, strides, padded=True)
 

@@ -9,7 +9,7 @@ import onert_backend as ob
 from onert_backend_gpu_cl import kernels
 from onert_backend_gpu_cl.arena import BufferArena, ClArena
 from onert_backend_gpu_cl.boxes import Strides
-from onert_backend_gpu_cl.device import Device, Span
+from onert_backend_gpu_cl.device import BufferRange, Device
 from onert_backend_gpu_cl.places import InBuffer, Place
 from onert_backend_gpu_cl.storage import BHWC, to_bhwc
 
@@ -57,9 +57,9 @@ class ClTensor(ob.Tensor):
             )
 
     @property
-    def _span(self) -> Span:
+    def _span(self) -> BufferRange:
         """The bytes of a dense tensor."""
-        return Span(self.cl_memory, self.cl_offset, self.total_size, self.data_type)
+        return BufferRange(self.cl_memory, self.cl_offset, self.total_size, self.data_type)
 
     def _bind(self, buffer: ob.Buffer | None) -> None:
         super()._bind(buffer)
@@ -93,8 +93,10 @@ class ClTensor(ob.Tensor):
 
     def _permute(self, source: ob.Tensor, axes: tuple[int, ...]) -> None:
         # Only dense values can be seen with their axes in another order.
-        source, device = ours(source), self._device
-        own, given = to_bhwc(self.info), to_bhwc(source.info)
+        source = ours(source)
+        device = self._device
+        own = to_bhwc(self.info)
+        given = to_bhwc(source.info)
         if self._is_dense and source._is_dense:
             # Height and width stay together, so each image is a matrix of pixels and channels.
             rows = given.h * given.w if axes == _TO_NCHW else given.h

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 import onert_backend as ob
-from onert_backend_gpu_cl.device import Device, Span
+from onert_backend_gpu_cl.device import BufferRange, Device
 from onert_backend_gpu_cl.tensor import ClTensor
 from onert_backend_gpu_cl.updates import Launch, Operands, Rows, adding_squares, stepping
 
@@ -58,7 +58,7 @@ class ClUpdateBatch(ob.UpdateBatch):
         return super().squared_norm() if math.isinf(total) else total
 
     @cached_property
-    def _sums(self) -> Span:
+    def _sums(self) -> BufferRange:
         is_wide = self.updates[0].weight.data_type is ob.DataType.FLOAT64
         real = ob.DataType.FLOAT64 if is_wide else ob.DataType.FLOAT32
         return self._device.allocate(_PARTIAL_SUMS * real.numpy.itemsize)._replace(data_type=real)

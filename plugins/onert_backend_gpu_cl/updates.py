@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import onert_backend as ob
 from onert_backend_gpu_cl.boxes import Strides
-from onert_backend_gpu_cl.device import Device, Span
+from onert_backend_gpu_cl.device import BufferRange, Device
 from onert_backend_gpu_cl.kernels import element_of
 from onert_backend_gpu_cl.places import Access, InBuffer, Place, View, sweep
 from onert_backend_gpu_cl.programs import Variant
@@ -39,11 +39,13 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, device: Device, parts: Sequence[tuple[BHWC, Views]]) -> Self:
         """Describe these parts. All but the first are uploaded."""
-        rows, texels = [], 0
+        rows = []
+        texels = 0
         for shape, views in parts:
             rows.append([texels, *shape, *(field for view in views for field in view.fields)])
             texels += shape.texels
-        table, others = np.array(rows, np.uint64), None
+        table = np.array(rows, np.uint64)
+        others = None
         if len(table) > 1:
             device.write(span := device.allocate(table[1:].nbytes), table[1:])
             others = span.memory
@@ -108,7 +110,7 @@ def stepping(device: Device, step: ob.UpdateStep) -> Launch:
     return launch
 
 
-def adding_squares(device: Device, sums: Span) -> Launch:
+def adding_squares(device: Device, sums: BufferRange) -> Launch:
     """Return the launch that adds the squares of gradients to some partial sums."""
 
     def launch(variant: Variant, rows: Rows, views: Views) -> None:

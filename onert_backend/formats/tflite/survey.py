@@ -20,7 +20,7 @@ _UNIONS = {
 }
 
 
-class Survey(NamedTuple):
+class Contents(NamedTuple):
     """What a whole model holds.
 
     Attributes:
@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     newer: str | None
 
 
-def survey(data: bytes) -> Survey:
+def survey(data: bytes) -> Contents:
     """Visit a model, or raise InvalidInputError if a part of it is missing."""
     end = 0
     newer = None
@@ -53,7 +53,7 @@ def survey(data: bytes) -> Survey:
             end = max(end, table.end)
     if end > len(data):
         raise InvalidInputError("The tflite file is truncated: its tables end past its end.")
-    return Survey(end, newer)
+    return Contents(end, newer)
 
 
 class _MeasuredTable(Table):  # type: ignore[misc]

@@ -23,7 +23,8 @@ def update(weight_type: ob.DataType, gradient_type: ob.DataType, moments: int) -
     """Take the step that `UpdateStep` describes. Settings come as float64, and are rounded here."""
     stored, real, widen, narrow = number_of(weight_type)
     gradient_stored, _, widen_gradient, _ = number_of(gradient_type)
-    lanes, threads = lanes_for(real), target.THREADS
+    lanes = lanes_for(real)
+    threads = target.THREADS
     load, store = pack_access(lanes)
     weights_at, gradients_at, reals_at = map(target.pointer_to, (stored, gradient_stored, real))
     change_of = _rule(moments, real)
@@ -39,7 +40,8 @@ def update(weight_type: ob.DataType, gradient_type: ob.DataType, moments: int) -
         master = cuda.local.array(lanes, real)
         for index in range(cuda.blockIdx.x, chunks, cuda.gridDim.x):
             row = row_of(index, first_row, others, other_count)
-            count, start = row.length, (index - row.first_chunk) * CHUNK
+            count = row.length
+            start = (index - row.first_chunk) * CHUNK
             has_master = can_have_master and row.master != 0
             end = min(start + CHUNK, count)
             for first in range(start + cuda.threadIdx.x * lanes, end, threads * lanes):
@@ -94,7 +96,8 @@ def _rule(moments: int, real: Any) -> Callable[..., Any]:
 def sum_squares(gradient_type: ob.DataType) -> Kernel:
     """Have each block that gets a chunk write its sum of squares, in float64 and a fixed order."""
     stored, _, widen, _ = number_of(gradient_type)
-    lanes, threads = lanes_for(stored), target.THREADS
+    lanes = lanes_for(stored)
+    threads = target.THREADS
     load, _ = pack_access(lanes)
     gradients_at = target.pointer_to(stored)
 
@@ -106,7 +109,8 @@ def sum_squares(gradient_type: ob.DataType) -> Kernel:
         total = 0.0
         for index in range(cuda.blockIdx.x, chunks, cuda.gridDim.x):
             row = row_of(index, first_row, others, other_count)
-            count, start = row.length, (index - row.first_chunk) * CHUNK
+            count = row.length
+            start = (index - row.first_chunk) * CHUNK
             end = min(start + CHUNK, count)
             for first in range(start + cuda.threadIdx.x * lanes, end, threads * lanes):
                 load(g, gradients_at(row.gradient, count), first, count)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onert_backend_cuda_numba.device import Span
+from onert_backend_cuda_numba.device import DeviceRange
 
 # Each simulated thread is a thread of Python, so keep blocks and tiles small.
 THREADS = 4
@@ -28,7 +28,11 @@ def narrow_float16(value: np.float32) -> np.uint16:
 
 def pointer_to(stored: Any) -> Any:
     def at(address: int, count: int) -> NDArray[Any]:
-        return Span(int(address), int(count) * np.dtype(stored).itemsize).as_array().view(stored)
+        return (
+            DeviceRange(int(address), int(count) * np.dtype(stored).itemsize)
+            .as_array()
+            .view(stored)
+        )
 
     return at
 

@@ -39,7 +39,8 @@ def transpose(width: int, tile: Tile) -> Kernel:
     """Transpose matrices of values of `width` bytes."""
     stored = unsigned(width)
     tile_rows, tile_columns = tile
-    threads, turns = target.THREADS, _AREA // target.THREADS
+    threads = target.THREADS
+    turns = _AREA // target.THREADS
     # Padding spreads the columns that a warp reads over the banks of shared memory.
     pitch = tile_columns + max(1, _BANKS // tile_rows)
     padded_area = tile_rows * pitch
@@ -49,10 +50,13 @@ def transpose(width: int, tile: Tile) -> Kernel:
     ) -> None:
         shared = cuda.shared.array(padded_area, stored)
         held = cuda.local.array(turns, stored)
-        across, down = (columns - 1) // tile_columns + 1, (rows - 1) // tile_rows + 1
+        across = (columns - 1) // tile_columns + 1
+        down = (rows - 1) // tile_rows + 1
         for index in range(cuda.blockIdx.x, tiles, cuda.gridDim.x):
-            band, matrix = index // across, index // across // down
-            top, left = (band - matrix * down) * tile_rows, (index - band * across) * tile_columns
+            band = index // across
+            matrix = index // across // down
+            top = (band - matrix * down) * tile_rows
+            left = (index - band * across) * tile_columns
 
             # Start all the loads before using any, so that they wait for memory together.
             row, column = divmod(cuda.threadIdx.x, tile_columns)

@@ -41,7 +41,8 @@ def timeline_of(graph: Graph) -> Lifetimes:
     for index in order:
         clocks[index] = _clock(graph.subgraphs[index], clocks)
 
-    timeline, entries = Lifetimes({}, {}), {0: Interval(0, 0)}  # the first and last entry of each
+    timeline = Lifetimes({}, {})
+    entries = {0: Interval(0, 0)}  # the first and last entry of each
     for index in reversed(order):
         if index not in entries:
             continue
@@ -81,7 +82,8 @@ def _clock(subgraph: Subgraph, clocks: dict[int, _Clock]) -> _Clock:
     calls = []
     now = 0
     for operation in subgraph.operations:
-        start = now = now + 1
+        now += 1
+        start = now
         for body in operation.bodies:
             calls.append((body, now + 1))
             now += 1 + clocks[body].end

@@ -17,7 +17,7 @@ from onert_backend_tflm.tiling.channels import Groups
 from onert_backend_tflm.tiling.costs import Cost, Estimator
 from onert_backend_tflm.tiling.layers import Layer, layers_of
 from onert_backend_tflm.tiling.stages import Stage, is_closed, readers_of
-from onert_backend_tflm.tiling.strips import Keeps, Strips, kept_tensors
+from onert_backend_tflm.tiling.strips import KeptRows, Strips, kept_tensors
 
 _T = TypeVar("_T")
 
@@ -150,10 +150,10 @@ class StageSearch:
             options += self._ever_finer(layers, partial(Strips, keeps=keeps, crops=crops), whole)
         return _unbeaten(options)
 
-    def _styles(self, layers: tuple[Layer, ...]) -> list[Keeps]:
+    def _styles(self, layers: tuple[Layer, ...]) -> list[KeptRows]:
         """Return the ways to treat shared rows that differ for these layers."""
-        styles: dict[frozenset[int], Keeps] = {}
-        for keeps in (Keeps.NONE, Keeps.ALL, Keeps.NARROW):
+        styles: dict[frozenset[int], KeptRows] = {}
+        for keeps in (KeptRows.NONE, KeptRows.ALL, KeptRows.NARROW):
             styles.setdefault(frozenset(kept_tensors(self._graph, layers, keeps)), keeps)
         return list(styles.values())
 

@@ -20,7 +20,7 @@ MAX_STRIPS = 32
 _NO_ROWS = range(0)
 
 
-class Keeps(enum.Enum):
+class KeptRows(enum.Enum):
     """The tensors whose shared rows are kept. Those of the others are computed again."""
 
     NONE = "recomputed"
@@ -37,7 +37,7 @@ class Strips(NamedTuple):
     """
 
     parts: int
-    keeps: Keeps
+    keeps: KeptRows
     crops: bool
     first_height: int = 100
 
@@ -59,11 +59,11 @@ class _Rows(NamedTuple):
     reading: Reading | None  # None with no fresh rows
 
 
-def kept_tensors(graph: Graph, layers: Sequence[Layer], keeps: Keeps) -> set[int]:
+def kept_tensors(graph: Graph, layers: Sequence[Layer], keeps: KeptRows) -> set[int]:
     """Return the tensors inside a run whose shared rows are kept."""
     inner = {layer.output for layer in layers[:-1]}
-    if keeps is not Keeps.NARROW:
-        return inner if keeps is Keeps.ALL else set()
+    if keeps is not KeptRows.NARROW:
+        return inner if keeps is KeptRows.ALL else set()
     return inner.intersection(
         image
         for layer in layers

@@ -10,7 +10,7 @@ from onert_backend.ir.compaction import compacted
 from onert_backend_tflm.tiling.channels import Groups
 from onert_backend_tflm.tiling.layers import layers_of
 from onert_backend_tflm.tiling.stages import Stage, is_closed, readers_of
-from onert_backend_tflm.tiling.strips import Keeps, Strips
+from onert_backend_tflm.tiling.strips import KeptRows, Strips
 from tests.tflite_builder import ModelBuilder, make, unpack
 
 SAME, VALID = 0, 1
@@ -134,12 +134,12 @@ def random_stage(graph, seed):
     runs = [run for run in runs if all(run) and is_closed(graph, run, readers)]
     strips = Strips(
         int(rng.choice([2, 2, 3, 4, 5, 7, 13])),
-        list(Keeps)[rng.integers(3)],
+        list(KeptRows)[rng.integers(3)],
         bool(rng.integers(2)),
         int(rng.choice([100, 55])),
     )
     cuts = [Groups(int(rng.integers(2, 5))), strips] if rng.random() < 0.25 else [strips]
-    cuts.append(Strips(2, Keeps.NONE, crops=True))
+    cuts.append(Strips(2, KeptRows.NONE, crops=True))
     runs.sort(key=lambda run: -len(run) * rng.uniform(0.5, 1))
     return next(Stage(run, cut) for cut in cuts for run in runs if cut.sketch(graph, run))
 
