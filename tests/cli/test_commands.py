@@ -122,3 +122,8 @@ def test_version_is_the_installed_one(cli):
 def test_help_shows_no_type_for_a_flag(cli, command):
     status, out, _ = cli(*command, "--help")
     assert (status, "--help" in out, "bool" in out.lower()) == (0, True, False)
+
+
+def test_missing_argument_is_a_usage_error(cli):
+    status, _, err = cli("plan")
+    assert (status, "Missing argument" in err) == (2, True)

@@ -25,11 +25,11 @@ def test_state_in_the_head_must_have_its_bytes_to_itself(cli, write, state_offse
     )
 
 
-@pytest.mark.parametrize(("height", "types"), [(2, ["CONV_2D"]), (1, ["PAD", "CONV_2D"])])
+@pytest.mark.parametrize(("height", "types"), [(3, ["CONV_2D"]), (1, ["PAD", "CONV_2D"])])
 def test_pad_is_not_folded_into_a_convolution_that_helium_would_then_get_wrong(height, types):
     net = Network(0, "int8")
-    padded = net.pad(net.start((1, height, 12, 4)), (0, 0), (1, 2))
-    model = net.finish(net.window("CONV_2D", padded, (1, 5), (1, 2), padding=VALID))
+    padded = net.pad(net.start((1, height, 12, 4)), (0, 1), (1, 2))
+    model = net.finish(net.window("CONV_2D", padded, (1, 5), (2, 2), padding=VALID))
     assert [op.type for op in folded(read(model)).subgraphs[0].operations] == types
 
 
