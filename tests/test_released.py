@@ -1,4 +1,4 @@
-"""What the release a2f1f92 wrote still opens, whole."""
+"""What the releases wrote still opens, whole: `_v1` is from a2f1f92, and `_v2` from cdfce55."""
 
 import json
 
@@ -16,7 +16,7 @@ def test_model_plan_is_verified_and_saved_again_as_it_was(tmp_path, name):
     assert json.loads((tmp_path / name).read_text()) == json.loads((RELEASED / name).read_text())
 
 
-@pytest.mark.parametrize("name", ["optimized_v1.tflite", "overlapped_v1.tflite"])
+@pytest.mark.parametrize("name", ["optimized_v1.tflite", "overlapped_v1.tflite", "overlapped_v2.h"])
 @pytest.mark.tflm
 def test_optimized_model_passes_its_check_and_can_be_planned_again(cli, tmp_path, name):
     assert cli("check", RELEASED / name).status == 0
