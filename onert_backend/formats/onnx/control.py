@@ -11,7 +11,7 @@ import onnx
 from onert_backend.formats.onnx.facts import (
     UNBOUNDED,
     Dim,
-    Interval,
+    Intervals,
     MismatchError,
     NodeCall,
     TensorFact,
@@ -52,7 +52,7 @@ def _loop(call: NodeCall, bodies: Bodies) -> list[TensorFact]:
     turns = between(*limit.entries()[0]) if limit else UNBOUNDED
     last = np.inf if turns.size is None else max(0, turns.size - 1)
     counter = TensorFact(
-        onnx.TensorProto.INT64, (), interval=Interval(np.array(0.0), np.array(last, float))
+        onnx.TensorProto.INT64, (), interval=Intervals(np.array(0.0), np.array(last, float))
     )
     going_axes = condition.dims if condition else ()
     going = TensorFact(onnx.TensorProto.BOOL, going_axes, np.ones([1] * len(going_axes), bool))

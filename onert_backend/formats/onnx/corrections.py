@@ -15,7 +15,7 @@ from onert_backend.formats.onnx import contrib
 from onert_backend.formats.onnx.facts import (
     UNBOUNDED,
     Dim,
-    Interval,
+    Intervals,
     MismatchError,
     NodeCall,
     TensorFact,
@@ -173,7 +173,7 @@ def _as_scalar(fact: TensorFact) -> TensorFact:
     if fact.shape != (1,):
         return fact
     value = None if fact.value is None else fact.value.reshape(())
-    interval = fact.interval and Interval(
+    interval = fact.interval and Intervals(
         fact.interval.low.reshape(()), fact.interval.high.reshape(())
     )
     return TensorFact(fact.element, (), value, interval)

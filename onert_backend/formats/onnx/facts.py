@@ -27,7 +27,7 @@ UNBOUNDED = Dim(None, exact=False)
 Dims: TypeAlias = tuple[Dim, ...]
 
 
-class Interval(NamedTuple):
+class Intervals(NamedTuple):
     """Limits on a tensor's values, as float64: one pair for each value, or one pair for all."""
 
     low: NDArray[Any]
@@ -41,8 +41,8 @@ class ScalarInterval(NamedTuple):
     high: float
 
 
-ANY_NUMBER = Interval(np.array(-np.inf), np.array(np.inf))
-ANY_TRUTH = Interval(np.array(0.0), np.array(1.0))
+ANY_NUMBER = Intervals(np.array(-np.inf), np.array(np.inf))
+ANY_TRUTH = Intervals(np.array(0.0), np.array(1.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class TensorFact:
     element: int = 0
     axes: Dims | None = None
     value: NDArray[Any] | None = None
-    interval: Interval | None = None
+    interval: Intervals | None = None
     count: Dim | None = None
     kind: str | None = None
     is_assumed: bool = False
@@ -92,10 +92,10 @@ class TensorFact:
         return tuple(axis.size or 0 for axis in self.dims)
 
     @property
-    def limits(self) -> Interval:
+    def limits(self) -> Intervals:
         """The limits on its values, however little is known."""
         if self.value is not None:
-            return Interval(self.value.astype(np.float64), self.value.astype(np.float64))
+            return Intervals(self.value.astype(np.float64), self.value.astype(np.float64))
         return self.interval or (ANY_TRUTH if self.element == onnx.TensorProto.BOOL else ANY_NUMBER)
 
     def entries(self) -> list[ScalarInterval]:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from onert_backend.formats.onnx.facts import (
     ANY_NUMBER,
     Dims,
-    Interval,
+    Intervals,
     NodeCall,
     TensorFact,
     product,
@@ -74,7 +74,7 @@ def with_values(
         return [_within(outputs[0], _sizes(call))]
     if call.name in ("ArgMax", "ArgMin"):
         last = call[0].shape[call.attribute("axis", 0)] - 1
-        return [_within(outputs[0], Interval(np.array(0.0), np.array(float(last))))]
+        return [_within(outputs[0], Intervals(np.array(0.0), np.array(float(last))))]
     if call.name not in _EVALUATED:
         return outputs
     arrays = [fact.value for fact in call.given if fact.value is not None]
@@ -91,17 +91,17 @@ def with_values(
         return outputs  # The reference cannot compute it, so nothing is known of the values.
 
 
-def _sizes(call: NodeCall) -> Interval:
+def _sizes(call: NodeCall) -> Intervals:
     if call.name == "Size":
         axes: Dims = (product(call[0].dims),)
     else:
         axes = call[0].dims[call.attribute("start", 0) : call.attribute("end")]
     low = np.array([axis.size if axis.exact else 0 for axis in axes], np.float64)
     high = np.array([axis.size for axis in axes], np.float64)
-    return Interval(low, high) if call.name == "Shape" else Interval(low[0], high[0])
+    return Intervals(low, high) if call.name == "Shape" else Intervals(low[0], high[0])
 
 
-def _moved(call: NodeCall, outputs: list[TensorFact], libraries: Libraries) -> list[Interval]:
+def _moved(call: NodeCall, outputs: list[TensorFact], libraries: Libraries) -> list[Intervals]:
     data = call.given if call.name == "Concat" else call.given[:1]
     settings = [fact.value for fact in call.given[len(data) :] if fact.value is not None]
     is_followed = all(fact.is_small for fact in (*data, *outputs))
@@ -110,43 +110,45 @@ def _moved(call: NodeCall, outputs: list[TensorFact], libraries: Libraries) -> l
     lows = [np.broadcast_to(fact.limits.low, fact.shape) for fact in data]
     highs = [np.broadcast_to(fact.limits.high, fact.shape) for fact in data]
     ends = (libraries.evaluate(call, [*limits, *settings]) for limits in (lows, highs))
-    return list(map(Interval, *ends))
+    return list(map(Intervals, *ends))
 
 
-def _computed(call: NodeCall, output: TensorFact) -> Interval:
+def _computed(call: NodeCall, output: TensorFact) -> Intervals:
     intervals = [fact.limits if output.is_small else _hull(fact.limits) for fact in call.given]
     match call.name, intervals:
         case "Equal", [a, b]:
             are_one_number = (a.low == b.high) & (a.high == b.low)
-            return Interval(are_one_number, (a.low <= b.high) & (b.low <= a.high))
+            return Intervals(are_one_number, (a.low <= b.high) & (b.low <= a.high))
         case "ConstantOfShape", _:
             fill = call.attribute("value")
             number = np.array(onnx.numpy_helper.to_array(fill).item() if fill else 0, np.float64)
-            return Interval(number, number)
+            return Intervals(number, number)
         case "Abs", [values]:
             nearest = np.maximum(0, np.maximum(values.low, -values.high))
-            return Interval(nearest, np.maximum(-values.low, values.high))
+            return Intervals(nearest, np.maximum(-values.low, values.high))
         case "Mod", [_, divisor] if not call.attribute("fmod") and np.all(divisor.low > 0):
-            return Interval(np.zeros_like(divisor.high), divisor.high - 1)
+            return Intervals(np.zeros_like(divisor.high), divisor.high - 1)
         case "Clip", [values, *_]:
             for slot, name, limit in ((1, "min", np.maximum), (2, "max", np.minimum)):
                 if (fact := call.optional(slot)) is not None:
                     values = _corners(limit, [values, _hull(fact.limits)])
                 elif (number := call.attribute(name)) is not None:
-                    values = Interval(limit(values.low, number), limit(values.high, number))
+                    values = Intervals(limit(values.low, number), limit(values.high, number))
             return values
         case "ReduceSum", [values, *_] if output.is_exact:
             terms = product(call[0].dims)
             most = (terms.size or 0) // (product(output.dims).size or 1)
-            count = Interval(np.array(most if terms.exact else 0), np.array(most))
+            count = Intervals(np.array(most if terms.exact else 0), np.array(most))
             return _corners(np.multiply, [_hull(values), count])
         case "ReduceProd", [values] if call[0].is_small and np.all(values.low >= 0):
             factors = (np.broadcast_to(limit, call[0].shape).prod() for limit in values)
-            return Interval(*factors) if product(output.dims).size == 1 else ANY_NUMBER
+            return Intervals(*factors) if product(output.dims).size == 1 else ANY_NUMBER
         case "Div", [_, divisor] if np.any((divisor.low <= 0) & (divisor.high >= 0)):
             return ANY_NUMBER
         case "Sqrt", [values]:
-            return Interval(np.sqrt(np.maximum(0, values.low)), np.sqrt(np.maximum(0, values.high)))
+            return Intervals(
+                np.sqrt(np.maximum(0, values.low)), np.sqrt(np.maximum(0, values.high))
+            )
         case "Cast", _ if output.element == onnx.TensorProto.BOOL:
             return ANY_NUMBER
         case "Max" | "Min", _:
@@ -154,21 +156,21 @@ def _computed(call: NodeCall, output: TensorFact) -> Interval:
     return _corners(_MONOTONE[call.name], intervals) if call.name in _MONOTONE else ANY_NUMBER
 
 
-def _corners(function: Callable[..., NDArray[Any]], intervals: list[Interval]) -> Interval:
+def _corners(function: Callable[..., NDArray[Any]], intervals: list[Intervals]) -> Intervals:
     corners = np.array([function(*ends) for ends in itertools.product(*intervals)], np.float64)
     # Zero times infinity, and the like, is no number. The other corners cover that one.
     low, high = np.fmin.reduce(corners), np.fmax.reduce(corners)
-    return Interval(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))
+    return Intervals(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))
 
 
-def _hull(*intervals: Interval) -> Interval:
+def _hull(*intervals: Intervals) -> Intervals:
     """Return the one pair of limits that holds for all values."""
     low = min(np.min(interval.low, initial=np.inf) for interval in intervals)
     high = max(np.max(interval.high, initial=-np.inf) for interval in intervals)
-    return Interval(np.array(low), np.array(high)) if low <= high else ANY_NUMBER
+    return Intervals(np.array(low), np.array(high)) if low <= high else ANY_NUMBER
 
 
-def _within(fact: TensorFact, interval: Interval) -> TensorFact:
+def _within(fact: TensorFact, interval: Intervals) -> TensorFact:
     """Return a tensor with these limits, rounded as its type rounds its values."""
     dtype = _dtype(fact)
     if dtype.kind in "iu":
@@ -193,7 +195,7 @@ def _within(fact: TensorFact, interval: Interval) -> TensorFact:
     is_known = fact.is_small and np.array_equal(low, high) and np.all(np.abs(low) < 2**53)
     if is_known:
         return replace(fact, value=np.broadcast_to(low, fact.shape).astype(dtype))
-    return replace(fact, interval=Interval(low, high))
+    return replace(fact, interval=Intervals(low, high))
 
 
 def _dtype(fact: TensorFact) -> np.dtype[Any]:

@@ -102,18 +102,18 @@ class InitialState:
     """A region with nothing placed: each buffer rests on the ground, or on its pin."""
 
     def __init__(self, region: PlanRegion) -> None:
-        self.index = index = _index_of(region.buffers)
+        self.index = _index_of(region.buffers)
         min_offset = _on_the_ground(region)
         self.buffers = np.zeros(len(min_offset), BUFFER)
         self.buffers["min_offset"] = min_offset
 
         from_floor = np.argsort(min_offset, kind="stable")
         rank = np.argsort(from_floor)
-        lowest = from_floor[np.minimum.reduceat(rank[index.live], index.first[:-1])]
+        lowest = from_floor[np.minimum.reduceat(rank[self.index.live], self.index.first[:-1])]
         self.sections = np.zeros(region.buffers.sections + 1, SECTION)
         self.sections["floor"] = np.append(min_offset[lowest], PLACED)
         self.sections["lowest"][:-1] = lowest
-        self.sections["remaining"][:-1] = region.buffers.load(index.padded)
+        self.sections["remaining"][:-1] = region.buffers.load(self.index.padded)
 
     def start(
         self,
