@@ -5,7 +5,7 @@ import pytest
 import onert_backend as ob
 from bench.support import child, generated, run_omnimalloc, run_ours
 
-SPEED_TARGETS = {"G_1": 0, "resnet50": 0, "pangu_2.6B": 5, "S_1": 5, "Y_1": 5}
+SPEED_TARGETS = {"G_1": 2, "resnet50": 2, "pangu_2.6B": 5, "S_1": 5, "Y_1": 5}
 
 
 @pytest.fixture(scope="module")
