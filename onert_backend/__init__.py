@@ -29,6 +29,8 @@ from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.operand import OperandInfo, Quantization
 from onert_backend.ir.optimizers import SGD, Adam, AdamW
 from onert_backend.ir.updates import UpdateScheme, UpdateStep
+from onert_backend.operators.interface import OperatorSet, get_operators
+from onert_backend.operators.losses import Loss, ending_in_logits
 from onert_backend.planning.budget import Budget, Progress
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.problem import Problem
@@ -69,6 +71,7 @@ __all__ = [
     "ITrainableTensor",
     "InvalidInputError",
     "Layout",
+    "Loss",
     "MemoryManager",
     "ModelPlan",
     "OnertBackendError",
@@ -76,6 +79,7 @@ __all__ = [
     "OperandInfo",
     "Operation",
     "Operator",
+    "OperatorSet",
     "PlacedTensor",
     "Plan",
     "PlanError",
@@ -100,8 +104,10 @@ __all__ = [
     "UpdateScheme",
     "UpdateStep",
     "bind",
+    "ending_in_logits",
     "fit",
     "get_backend",
+    "get_operators",
     "hookimpl",
     "list_backends",
     "load_checkpoint",

@@ -19,12 +19,14 @@ from onert_backend.fitting.verdict import Fit
 from onert_backend.formats.models import format_of
 from onert_backend.ir.graph import Graph
 from onert_backend.ir.optimizers import Optimizer
+from onert_backend.operators.interface import OperatorSet
 from onert_backend.planning.budget import Budget, Deadline, Planner, Progress
 from onert_backend.planning.plan import Plan
 from onert_backend.planning.pools import solve_pools
 from onert_backend.planning.problem import Problem
 from onert_backend.planning.solve import solve
 from onert_backend.planning.verify import check_placement
+from onert_backend.program.inference import ANY_RUNTIME
 from onert_backend.program.model_plan import ModelPlan
 from onert_backend.program.pipeline import MODEL_ALIGNMENT, ModelOptions
 from onert_backend.targets.interface import get_target
@@ -92,6 +94,7 @@ def plan_model(
     train_last: int | None = None,
     recompute: bool = False,
     accumulate: int | None = None,
+    operators: OperatorSet | None = None,
     alignment: int = MODEL_ALIGNMENT,
     planner: str | Planner = "auto",
     capacity: Size | None = None,
@@ -113,6 +116,7 @@ def plan_model(
         recompute: Drop activations and compute them again for the backward pass: the least extra
             work found that fits the capacity, or with none the smallest arena.
         accumulate: Keep the gradients whole, average them over this many runs, and then update.
+        operators: A set from `get_operators`, whose scratch is then in the plan.
         alignment: What offsets and sizes are multiples of.
         capacity: As for `fit`, so the model's state counts against it too.
         planner, time_limit: As for `plan`.
@@ -132,6 +136,7 @@ def plan_model(
         recompute=recompute,
         accumulate=accumulate,
         alignment=alignment,
+        runtime=ANY_RUNTIME if operators is None else operators.runtime,
     )
     request = Request(
         limits=Limits.of(capacity), options=options, planner=planner, deadline=deadline

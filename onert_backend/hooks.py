@@ -33,5 +33,10 @@ def onert_register_targets() -> Offers:  # type: ignore[empty-body]
 
 
 @hookspec
+def onert_register_operators() -> Offers:  # type: ignore[empty-body]
+    """Give factories of an OperatorSet, which take the options of `get_operators`."""
+
+
+@hookspec
 def onert_register_commands() -> Offers:  # type: ignore[empty-body]
     """Give typed functions. Typer makes a command of each, with its parameters as the options."""

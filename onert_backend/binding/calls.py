@@ -1,14 +1,46 @@
 """What a host is asked to do at each step, with the tensors to do it on."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from onert_backend.binding.host import Call, Routine
 from onert_backend.binding.tensors import ModelTensors, Tensors
 from onert_backend.ir.graph import Graph, Operation
-from onert_backend.ir.kinds import TensorKind
 from onert_backend.program.inference import is_folded
-from onert_backend.program.program import Instruction, Phase, Program, Value, present
+from onert_backend.program.program import Instruction, Phase, Program, Slots, present
+
+Direction = Literal["forward", "backward", "loss"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Call:
+    """One thing for the host to do.
+
+    Attributes:
+        name: What a message calls it.
+        type: That of the operator.
+        tensors, facts: The arguments, by name.
+    """
+
+    name: str
+    type: str
+    direction: Direction
+    tensors: Mapping[str, Tensors]
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    bodies: tuple["Routine", ...] = ()
+
+    @property
+    def argument_names(self) -> list[str]:
+        return [*self.tensors, *self.facts, *(["bodies"] if self.direction == "forward" else [])]
+
+
+class Routine(NamedTuple):
+    """The calls that run a subgraph."""
+
+    inputs: Tensors
+    outputs: Tensors
+    calls: tuple[Call, ...]
 
 
 class Calls:
@@ -24,10 +56,11 @@ class Calls:
         self._graph = graph
         self._tensors = tensors
         self._routine = cache(self._make_routine)  # A body may be called from many places.
-        self._scratch: dict[int, tuple[Value, ...]] = {}  # by the operand that it serves
-        for value in program.uses:
-            if value.kind is TensorKind.LAYER_SCOPE:
-                self._scratch[value.operand] = (*self._scratch.get(value.operand, ()), value)
+        self._scratch = {  # of each operator in a body, by the operand that it serves
+            step.scratch[0].operand: step.scratch
+            for step in program.instructions
+            if step.scratch and step.phase is Phase.BODY
+        }
         self.every: list[Call] = []
         self.at = {
             time: call
@@ -60,7 +93,7 @@ class Calls:
         inputs = tensors(step.inputs, operation.inputs)
         if step.phase is not Phase.BACKWARD:
             results = tensors(step.outputs, operation.outputs)
-            return self._forward(operation, str(step), inputs, results)
+            return self._forward(operation, str(step), inputs, results, step.scratch)
         return Call(
             name=str(step),
             type=operation.type,
@@ -70,12 +103,14 @@ class Calls:
                 "outputs": tensors(step.saved, operation.outputs),
                 "output_derivatives": tensors(step.derivatives),
                 "input_derivatives": tensors(step.outputs),
+                "scratch": tensors(step.scratch),
             },
             facts=self._facts(operation),
         )
 
-    def _forward(self, operation: Operation, name: str, inputs: Tensors, outputs: Tensors) -> Call:
-        scratch = self._scratch.get(operation.outputs[0], ()) if operation.outputs else ()
+    def _forward(
+        self, operation: Operation, name: str, inputs: Tensors, outputs: Tensors, scratch: Slots
+    ) -> Call:
         return Call(
             name=name,
             type=operation.type,
@@ -93,7 +128,10 @@ class Calls:
     def _as_in_the_graph(self, operation: Operation, name: str) -> Call:
         """Return the call of an operation that no step recomputes."""
         tensors = self._tensors.of_operands
-        return self._forward(operation, name, tensors(operation.inputs), tensors(operation.outputs))
+        scratch = self._scratch.get(operation.outputs[0], ()) if operation.outputs else ()
+        return self._forward(
+            operation, name, tensors(operation.inputs), tensors(operation.outputs), scratch
+        )
 
     def _make_routine(self, index: int) -> Routine:
         subgraph = self._graph.subgraphs[index]

@@ -1,10 +1,7 @@
 """A bound model's constants: computing those that its file does not store, and saving them."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from onert_backend.binding.calls import Calls
-from onert_backend.binding.host import Call, Host
+from onert_backend.binding.calls import Call, Calls
+from onert_backend.binding.host import Host
 from onert_backend.ir.graph import Graph
 from onert_backend.ir.kinds import Index
 from onert_backend.program.lineage import Lineage
@@ -29,7 +26,7 @@ class Constants:
         is_pending = self._registry.is_pending
         return [call for call in self._folding if any(map(is_pending, _results(call)))]
 
-    def fold(self, operators: Mapping[str, Any], *, arrays: bool) -> None:
+    def fold(self, host: Host) -> None:
         """Give every pending constant its values, and leave all others as they are."""
         registry = self._registry
         if registry.is_folded:
@@ -37,7 +34,6 @@ class Constants:
         tensors = registry.trainable_tensors
         pending = set(filter(registry.is_pending, registry.computed))
         calls = self.pending_calls
-        host = Host(calls, operators, arrays=arrays)
         try:
             for twin in filter(pending.__contains__, self._lineage.twins):
                 tensors[twin].fill_buffer(self._stored_bytes(twin))

@@ -1,19 +1,23 @@
 """Calling a host's functions. Each is given the arguments that it names, and no others."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from onert_backend.binding.calls import Call, Direction, Routine
+from onert_backend.binding.kernels import Kernels
 from onert_backend.binding.tensors import Tensors
 from onert_backend.errors import InvalidInputError
+from onert_backend.operators.interface import OperatorSet
+from onert_backend.operators.losses import Loss
 from onert_backend.tensors.tensor import HostArena, Tensor
 
 Function = Callable[..., Any]
-Direction = Literal["forward", "backward", "loss"]
 
 _WRITTEN: dict[Direction, tuple[str, ...]] = {
     "forward": ("outputs", "state"),
@@ -38,38 +42,8 @@ class Body(NamedTuple):
     run: Callable[[], None]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Call:
-    """One thing for the host to do.
-
-    Attributes:
-        name: What a message calls it.
-        type: That of the operator.
-        tensors, facts: The arguments, by name.
-    """
-
-    name: str
-    type: str
-    direction: Direction
-    tensors: Mapping[str, Tensors]
-    facts: Mapping[str, Any] = field(default_factory=dict)
-    bodies: tuple["Routine", ...] = ()
-
-    @property
-    def argument_names(self) -> list[str]:
-        return [*self.tensors, *self.facts, *(["bodies"] if self.direction == "forward" else [])]
-
-
-class Routine(NamedTuple):
-    """The calls that run a subgraph."""
-
-    inputs: Tensors
-    outputs: Tensors
-    calls: tuple[Call, ...]
-
-
 class Host:
-    """The functions for some calls.
+    """The functions for some calls: the host's own, and the kernels of any sets among them.
 
     Raises:
         InvalidInputError: If one is missing or names an unknown argument. None has been called.
@@ -78,42 +52,79 @@ class Host:
     def __init__(
         self,
         calls: Iterable[Call],
+        kernels: Kernels,
         operators: Mapping[str, Any],
-        loss: Function | None = None,
+        loss: Function | Loss | str | None = None,
         *,
         arrays: bool,
     ) -> None:
         if not isinstance(operators, Mapping):
             raise InvalidInputError(
-                f"Give the operators as a mapping from types, such as CONV_2D, not {operators!r}."
+                "Give the operators as get_operators returns them, or as a mapping from types such "
+                f"as CONV_2D, not {operators!r}."
             )
         self._arrays = arrays
-        samples = {(call.type, call.direction): call for call in calls}
-        functions = {
-            (name, direction): loss if direction == "loss" else _find(operators, name, direction)
-            for name, direction in samples
-        }
-        _check_present([key for key, function in functions.items() if not callable(function)])
-        self._functions = {
-            key: (function, _arguments_of(function, samples[key]))
-            for key, function in functions.items()
-            if function is not None
-        }
+        self._kernels = kernels
+        self._sets = [*{each: None for each in operators.values() if isinstance(each, OperatorSet)}]
+        self._functions: dict[tuple[str, Direction], Callable[[Call], Any]] = {}
+
+        calls_by_set: dict[OperatorSet, list[Call]] = {each: [] for each in self._sets}
+        missing = []
+        for call in calls:
+            key = call.type, call.direction
+            given = loss if call.direction == "loss" else self._entry(operators, call.type)
+            if isinstance(given, OperatorSet):
+                calls_by_set[given].append(call)
+            if key in self._functions:
+                continue
+            if function := self._function_for(call, given):
+                self._functions[key] = function
+            else:
+                missing.append(key)
+        _check_present(missing)
+        for operator_set, its_calls in calls_by_set.items():
+            kernels.prepare(operator_set, its_calls)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Enter the context that each set's kernels run in."""
+        with ExitStack() as contexts:
+            for operator_set in self._sets:
+                contexts.enter_context(operator_set.running(self._kernels.backend))
+            yield
 
     def perform(self, call: Call) -> Any:
         """Call the function, and return what it does."""
-        function, names = self._functions[call.type, call.direction]
+        try:
+            return self._functions[call.type, call.direction](call)
+        except Exception as error:
+            error.add_note(f"In the step {call.name}.")
+            raise
+
+    def _entry(self, operators: Mapping[str, Any], type_name: str) -> Any:
+        """Look a type up. A set also has those that only work out shapes, whatever their names."""
+        entry = operators.get(type_name)
+        return self._sets[0] if entry is None and self._sets else entry
+
+    def _function_for(self, call: Call, given: Any) -> Callable[[Call], Any] | None:
+        if isinstance(given, OperatorSet):
+            return partial(self._kernels.perform, given)
+        if call.direction == "loss" and isinstance(given, Loss | str) and self._sets:
+            loss = Loss(given) if isinstance(given, str) else given
+            return self._kernels.loss_function(self._sets[0], loss)
+        function = getattr(given, call.direction, None if call.direction == "backward" else given)
+        if not callable(function):
+            return None
+        return partial(self._call_by_names, function, _arguments_of(function, call))
+
+    def _call_by_names(self, function: Function, names: list[str], call: Call) -> Any:
         tensors = {name: call.tensors[name] for name in names if name in call.tensors}
         others = {name: call.facts[name] for name in names if name in call.facts}
         if "bodies" in names:
             others["bodies"] = tuple(map(self._body, call.bodies))
-        try:
-            if not self._arrays:
-                return function(**tensors, **others)
-            return _call_on_arrays(partial(function, **others), tensors, call)
-        except Exception as error:
-            error.add_note(f"In the step {call.name}.")
-            raise
+        if not self._arrays:
+            return function(**tensors, **others)
+        return _call_on_arrays(partial(function, **others), tensors, call)
 
     def _body(self, routine: Routine) -> Body:
         def run() -> None:
@@ -123,13 +134,8 @@ class Host:
         return Body(routine.inputs, routine.outputs, run)
 
 
-def _find(operators: Mapping[str, Any], name: str, direction: Direction) -> Function | None:
-    operator = operators.get(name)
-    return getattr(operator, direction, operator if direction == "forward" else None)
-
-
 def _check_present(missing: list[tuple[str, Direction]]) -> None:
-    absent = sorted(name for name, direction in missing if direction == "forward")
+    absent = sorted({name for name, direction in missing if direction == "forward"})
     one_way = sorted({name for name, direction in missing if direction == "backward"} - {*absent})
     faults = []
     if absent:
@@ -140,7 +146,10 @@ def _check_present(missing: list[tuple[str, Direction]]) -> None:
             "ob.Operator(forward=..., backward=...)."
         )
     if any(direction == "loss" for _, direction in missing):
-        faults.append("Training needs loss=, a function of outputs, labels and derivatives.")
+        faults.append(
+            "Training needs loss=: a function of outputs, labels and derivatives or, with a set "
+            'from get_operators, a name such as "cross-entropy".'
+        )
     if faults:
         raise InvalidInputError(" ".join(faults))
 

@@ -1,16 +1,18 @@
 """A model in its planned memory: binding it, running it and saving it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Self
 
 from onert_backend._files import StrPath
 from onert_backend._values import whole_number
 from onert_backend.backend.catalog import get_backend
 from onert_backend.backend.interface import Backend
-from onert_backend.binding.calls import Calls
+from onert_backend.binding.calls import Call, Calls
 from onert_backend.binding.constants import Constants
 from onert_backend.binding.host import Function, Host
+from onert_backend.binding.kernels import Kernels
 from onert_backend.binding.matching import as_planned
 from onert_backend.binding.occupancy import occupy
 from onert_backend.binding.poison import dying_bytes
@@ -21,8 +23,9 @@ from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.formats.weights import save_weights
 from onert_backend.ir.graph import Graph
 from onert_backend.ir.optimizers import Optimizer
+from onert_backend.operators.losses import Loss
 from onert_backend.program.model_plan import ModelPlan
-from onert_backend.program.program import Phase, present
+from onert_backend.program.program import Instruction, Phase, present
 from onert_backend.tensors.tensor import Arena, Tensor
 from onert_backend.training.model_registry import ModelRegistry
 from onert_backend.training.tensor_manager import poison
@@ -102,6 +105,7 @@ class BoundModel:
             bound.load()
             on_failure.pop_all()
         self._constants = Constants(self.registry, graph, self._calls)
+        self._kernels = Kernels(graph, backend)
         self._updates = Updates(self.registry, plan, bound)
 
         steps = plan.program.instructions
@@ -128,18 +132,19 @@ class BoundModel:
         self,
         operators: Mapping[str, Any],
         *,
-        loss: Function | None = None,
+        loss: Function | Loss | str | None = None,
         max_norm: float | None = None,
         arrays: bool = False,
     ) -> Any:
         """Take every step of the plan once, and return what the loss does.
 
         Args:
-            operators: By type, an `Operator` or else just a forward function. Each function names
-                the arguments that it wants; `docs/running.md` lists them.
-            loss: For training. It fills `derivatives`, given `outputs` and `labels`.
+            operators: A set from `get_operators`. Or, by type, an `Operator` or just a forward
+                function. Each names the arguments that it wants; `docs/running.md` lists them.
+            loss: For training. With a set, a `Loss` or its name. Or a function, which fills
+                `derivatives`, given `outputs` and `labels`.
             max_norm: Clip the gradients to this global norm. The plan must `accumulate`.
-            arrays: Give the functions NumPy arrays in place of tensors. On a device, that copies.
+            arrays: Give your functions NumPy arrays in place of tensors. On a device, that copies.
 
         Raises:
             InvalidInputError: If a function is missing. Nothing has run.
@@ -150,16 +155,34 @@ class BoundModel:
         if self._obstacle:
             raise InvalidInputError(self._obstacle)
         self._updates.check_clipping(max_norm)
-        with self._in_use():
-            calls = [*self._constants.pending_calls, *self._calls.every]
-            host = Host(calls, operators, loss, arrays=arrays)
-            self._constants.fold(operators, arrays=arrays)
-            return self._take_steps(host, max_norm)
+        with (
+            self._hosted(self._calls.every, operators, loss, arrays) as host,
+            self._updates.one_run(self.optimizer, max_norm) as take,
+        ):
+            return self._take_steps(host, take)
+
+    def evaluate(
+        self,
+        operators: Mapping[str, Any],
+        *,
+        loss: Function | Loss | str | None = None,
+        arrays: bool = False,
+    ) -> Any:
+        """Take only the forward pass and, if one is given, the loss. No weight changes.
+
+        The arguments are those of `run`.
+        """
+        skipped = ("backward",) if loss is not None else ("backward", "loss")
+        calls = [call for call in self._calls.every if call.direction not in skipped]
+        phases = [step.phase for step in self.plan.program.instructions]
+        end = phases.index(Phase.LOSS) + (loss is not None) if Phase.LOSS in phases else None
+        with self._hosted(calls, operators, loss, arrays) as host:
+            return self._take_steps(host, lambda step: None, end)
 
     def fold(self, operators: Mapping[str, Any], *, arrays: bool = False) -> None:
         """Compute the constants that the file derives from others. The first `run` does this."""
-        with self._in_use():
-            self._constants.fold(operators, arrays=arrays)
+        with self._hosted((), operators, None, arrays):
+            pass
 
     def reset_state(self) -> None:
         """Set the model's state, such as an LSTM's memory, to what it was at first."""
@@ -173,12 +196,17 @@ class BoundModel:
             InvalidInputError: If the path is the model's own, or that file has changed.
             StateError: If a run failed between two updates.
         """
+        self.snapshot()(path)
+
+    def snapshot(self) -> Callable[[StrPath], None]:
+        """Copy the weights as they are now, and return a `save` for them that outlasts `close`."""
         with self._in_use():
-            save_weights(self._graph, self._constants.changed(), path)
+            return partial(save_weights, self._graph, self._constants.changed())
 
     def close(self) -> None:
         """Free the memory. The tensors can no longer be used."""
         with self.registry.held():
+            self._kernels.clear()
             self._bound.close()
 
     def __enter__(self) -> Self:
@@ -190,21 +218,38 @@ class BoundModel:
     def __repr__(self) -> str:
         return f"<BoundModel in {self.plan.size:,} bytes on {self.backend.name}>"
 
-    def _take_steps(self, host: Host, max_norm: float | None) -> Any:
+    def _take_steps(
+        self, host: Host, take: Callable[[Instruction], None], end: int | None = None
+    ) -> Any:
         result = None
-        with self._updates.one_run(self.optimizer, max_norm) as take:
-            for time, step in enumerate(self.plan.program.instructions):
-                if step.phase is Phase.LOSS:
-                    result = host.perform(self._calls.at[time])
-                elif time in self._calls.at:
-                    host.perform(self._calls.at[time])
-                else:
-                    take(step)
-                for copy, output in self._bound.copies.get(time, ()):
-                    copy.copy_from(output)
-                for dead in self._dying.get(time, ()):
-                    poison(dead)
+        for time, step in enumerate(self.plan.program.instructions[:end]):
+            if step.phase is Phase.LOSS:
+                result = host.perform(self._calls.at[time])
+            elif time in self._calls.at:
+                host.perform(self._calls.at[time])
+            else:
+                take(step)
+            for copy, output in self._bound.copies.get(time, ()):
+                copy.copy_from(output)
+            for dead in self._dying.get(time, ()):
+                poison(dead)
         return result
+
+    @contextmanager
+    def _hosted(
+        self,
+        calls: Iterable[Call],
+        operators: Mapping[str, Any],
+        loss: Function | Loss | str | None,
+        arrays: bool,
+    ) -> Iterator[Host]:
+        """Hold the model, fold its constants, and yield the host for some more calls."""
+        with self._in_use():
+            calls = [*self._constants.pending_calls, *calls]
+            host = Host(calls, self._kernels, operators, loss, arrays=arrays)
+            with host.running():
+                self._constants.fold(host)
+                yield host
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:

@@ -75,6 +75,7 @@ class Operand:
         stale_shape: The shape in the file, if `shape` corrects it.
         open_axes: Those whose size a TFLite or circle file lets the caller change.
         provenance: None if the file does not tell.
+        known_values: Those of a few computed integers or truths, if the reader worked them out.
     """
 
     name: str
@@ -90,6 +91,7 @@ class Operand:
     open_axes: tuple[int, ...] = field(default=(), compare=False, repr=False)
     origin: Origin | None = field(default=None, compare=False, repr=False)
     provenance: Provenance | None = field(default=None, compare=False, repr=False)
+    known_values: NDArray[Any] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def constant(cls, name: str, values: NDArray[Any]) -> "Operand":
@@ -233,6 +235,7 @@ class Graph:
     Attributes:
         notes: What the reader assumed, as sentences for the user.
         format: "tflite", "circle" or "onnx". None if it was not read from a file.
+        opset: The version of ONNX's operators that the file uses.
         metadata: A TFLite or circle file's entries. Of several with one name, the last counts.
         source: The file that `load_model` read.
         batch: The way to the file's shapes at another batch. A rewritten copy must drop it.
@@ -246,6 +249,7 @@ class Graph:
     subgraphs: tuple[Subgraph, ...]
     notes: tuple[str, ...] = ()
     format: str | None = None
+    opset: int | None = field(default=None, compare=False)
     metadata: Mapping[str, bytes] = field(default_factory=dict, compare=False)
     source: Source | None = field(default=None, compare=False)
     batch: Batch | None = field(default=None, compare=False)

@@ -91,7 +91,10 @@ def _scaled(graph: Graph, stored: int, batch: int) -> Graph:
 
     def scaled(operand: Operand) -> Operand:
         has_rows = operand.shape[:1] not in ((), (0,))
-        if operand.role is not Role.ACTIVATION or not has_rows:
+        if operand.role is not Role.ACTIVATION:
+            return operand
+        operand = replace(operand, known_values=None)  # They may tell of the stored batch.
+        if not has_rows:
             return operand
         leading = -(-operand.shape[0] * batch // stored)
         size = -(-operand.size * leading // operand.shape[0])

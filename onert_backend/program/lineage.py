@@ -75,10 +75,10 @@ class Lineage:
             yield from subgraph.outputs
             for operation in subgraph.operations:
                 if self.twins.keys().isdisjoint(operation.outputs):
-                    yield from _values_read(operation)
+                    yield from values_read(operation)
 
     def _follow(self, operation: Operation) -> None:
-        is_literal = all(map(self._is_literal_or_integers, _values_read(operation)))
+        is_literal = all(map(self._is_literal_or_integers, values_read(operation)))
         inputs = differentiable_inputs(self._graph, operation).values()
         for output in operation.outputs:
             if output in self.twins:
@@ -113,7 +113,7 @@ def unfolded(graph: Graph, weights: Iterable[int]) -> Graph:
     varying = set(weights)
     changed = {}
     for operation in _folded_operations(graph):
-        if varying.isdisjoint(_values_read(operation)) or _makes_a_twin(graph, operation):
+        if varying.isdisjoint(values_read(operation)) or _makes_a_twin(graph, operation):
             continue
         varying.update(operation.outputs)
         for output in operation.outputs:
@@ -127,7 +127,7 @@ def _folded_operations(graph: Graph) -> Iterator[Operation]:
     return (operation for operation in operations if is_folded(graph, operation))
 
 
-def _values_read(operation: Operation) -> tuple[int, ...]:
+def values_read(operation: Operation) -> tuple[int, ...]:
     """Return the inputs of which it reads more than the shape and the type."""
     if operation.type in _SHAPE_READERS:
         return ()

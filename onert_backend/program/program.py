@@ -15,7 +15,7 @@ from onert_backend.ir.graph import Operand, Operation
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.operand import Shape
 from onert_backend.ir.optimizers import Optimizer
-from onert_backend.program.rules import Reuse
+from onert_backend.program.rules import Keeps, Reuse
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, slots=True)
@@ -91,12 +91,16 @@ class Access(NamedTuple):
         view_start: For a view of a part of the first input, the byte at which that part starts.
         lead: The first output may overlap the first input, if it starts at least this far below.
         scratch: The sizes of the buffers that the kernel needs while it runs.
+        backward_scratch: The same for its backward step.
+        keeps: What that step reads, where it needs less than the operator's rule says.
     """
 
     reuse: Reuse = Reuse.NONE
     view_start: int | None = None
     lead: int | None = None
     scratch: tuple[int, ...] = ()
+    backward_scratch: tuple[int, ...] = ()
+    keeps: Keeps | None = None
 
 
 class Phase(enum.StrEnum):

@@ -31,7 +31,7 @@ class Step:
     - "update": a gradient; the weight and its optimizer variables.
     - "end": all that must last to the end; nothing.
 
-    Only a plan for a target has the other three fields, which tell of that target's kernel.
+    The other three fields tell of a kernel, so only a plan for a target or for operators has any.
 
     Attributes:
         scratch: The tensors that it needs only while it runs.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from onert_backend.ir.graph import Graph, Operand, Operation
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.ir.optimizers import Optimizer
-from onert_backend.program.program import Instruction, Phase, Program, Slots, Value, present
+from onert_backend.program.program import Access, Instruction, Phase, Program, Slots, Value, present
 from onert_backend.program.rules import Keeps, differentiable_inputs, has_rule, rule_for
 
 
@@ -76,6 +76,9 @@ class _BackwardPass:
     ) -> None:
         self._graph = graph
         self._running = running
+        self._access = {
+            i.position: i.access for i in program.instructions if i.phase is Phase.FORWARD
+        }
         self._keeps_gradients = keeps_gradients
         self._optimizer = optimizer
         # Each weight, and then its optimizer variables
@@ -153,20 +156,24 @@ class _BackwardPass:
                     updates=(self._derivatives[index],),
                 )
             )
+        access = self._access[position]
+        keeps = rule_for(operation).keeps if access.keeps is None else access.keeps
         step = Instruction(
             phase=Phase.BACKWARD,
             label=f"{operation.type} backward",
             position=position,
             operation=operation,
-            inputs=self.values(self._inputs_read(operation, targets)),
-            saved=self.values(_outputs_read(operation)),
+            access=Access(scratch=access.backward_scratch),
+            inputs=self.values(self._inputs_read(operation, keeps, targets)),
+            saved=self.values(_outputs_read(operation, keeps)),
             derivatives=tuple(map(self._derivatives.get, operation.outputs)),
             outputs=tuple(outputs),
         )
         return [step, *sums]
 
-    def _inputs_read(self, operation: Operation, targets: dict[int, int]) -> Iterator[int | None]:
-        keeps = rule_for(operation).keeps
+    def _inputs_read(
+        self, operation: Operation, keeps: Keeps, targets: dict[int, int]
+    ) -> Iterator[int | None]:
         smooth = differentiable_inputs(self._graph, operation)
         for place, index in enumerate(operation.inputs):
             steers = place not in smooth  # Indices, masks and scales say where a derivative goes.
@@ -193,8 +200,7 @@ class _BackwardPass:
         return Value.of(operand, index, kind, part)
 
 
-def _outputs_read(operation: Operation) -> Iterator[int | None]:
-    keeps = rule_for(operation).keeps
+def _outputs_read(operation: Operation, keeps: Keeps) -> Iterator[int | None]:
     for place, index in enumerate(operation.outputs):
         is_kept = Keeps.OUTPUTS in keeps or (place > 0 and Keeps.SIDE_OUTPUTS in keeps)
         yield index if is_kept else None

@@ -12,6 +12,7 @@ from onert_backend.jit import kernel, step
 
 _LINE = 64  # bytes in a cache line
 _BLOCK = 8  # the side of a square that is transposed in registers
+_BLOCK_MASK = ir.VectorType(ir.IntType(32), _BLOCK)
 _TILE = 64  # the side of a square that is transposed within the cache
 
 _Bits = NDArray[np.unsignedinteger[Any]]
@@ -157,24 +158,32 @@ def _drain_streams(typing: Any) -> Any:
 def _transpose_block(
     typing: Any, target: Any, at: Any, stride: Any, source: Any, source_at: Any, source_stride: Any
 ) -> Any:
-    """Transpose a block in registers, by interleaving the two halves of its rows three times."""
+    """Transpose a block in registers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def rows(array_type: Any, array: Any, first: Any, apart: Any) -> list[Any]:
             starts = (builder.add(first, builder.mul(apart, apart.type(k))) for k in range(_BLOCK))
             return [_vector_at(context, builder, array_type, array, k, _BLOCK) for k in starts]
 
-        half = _BLOCK // 2
-        mask = ir.VectorType(ir.IntType(32), _BLOCK)
-        zips = [mask([side + k // 2 + k % 2 * _BLOCK for k in range(_BLOCK)]) for side in (0, half)]
         block = [builder.load(row, align=1) for row in rows(source, *arguments[3:])]
-        for _ in range(_BLOCK.bit_length() - 1):
-            block = [
-                builder.shuffle_vector(block[k], block[k + half], z)
-                for k in range(half)
-                for z in zips
-            ]
+        block = emit_transposed(builder, block)
         for vector, row in zip(block, rows(target, *arguments[:3]), strict=True):
             builder.store(vector, row, align=1)
 
     return types.void(target, types.intp, types.intp, source, types.intp, types.intp), generate
+
+
+def emit_transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Emit the transpose of 8 vectors of 8, in the three rounds of shuffles that x86 has."""
+
+    def shuffled(vectors: list[Any], apart: int, pattern: list[int], step: int) -> list[Any]:
+        """Shuffle the vectors in pairs. Each gives the pattern, and the pattern moved by a step."""
+        masks = [_BLOCK_MASK([lane + shift for lane in pattern]) for shift in (0, step)]
+        firsts = (k for k in range(_BLOCK) if not k & apart)
+        pairs = ((vectors[k], vectors[k + apart]) for k in firsts)
+        return [builder.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
+
+    twos = shuffled(rows, 1, [0, 8, 1, 9, 4, 12, 5, 13], 2)
+    fours = shuffled(twos, 2, [0, 1, 8, 9, 4, 5, 12, 13], 2)
+    columns = shuffled(fours, 4, [0, 1, 2, 3, 8, 9, 10, 11], 4)
+    return columns[::2] + columns[1::2]

@@ -26,6 +26,12 @@ class CudaBackend(ob.Backend):
 
         self.tensor_types = ob.TensorTypes(CudaTensor, CudaTrainableTensor)
 
+    @property
+    def cuda_queue(self) -> tuple[int, int] | None:
+        """The GPU's number and the stream's handle, for operators. The simulator has none."""
+        stream = self._device.stream
+        return None if stream is None else (self._device.ordinal, stream)
+
     def synchronize(self) -> None:
         self._device.synchronize()
 

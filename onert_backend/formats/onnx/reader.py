@@ -67,6 +67,9 @@ class _Model:
             subgraphs=subgraphs,
             notes=tuple(shapes.notes()),
             format="onnx",
+            opset=next(
+                (each.version for each in self._proto.opset_import if not each.domain), None
+            ),
             batch=Batch(size, dimensions.is_batch_open, read_at) if size else None,
             lost_parameters=self._export.lost_parameters,
         )
@@ -85,6 +88,8 @@ class _Model:
         size = size_in_bytes(fact.element, shape)
         fetch = partial(self._weights.read, definition.subgraph, definition.name, size)
         position = definition.initializer
+        # Floating-point values are left out, since training may change them.
+        is_known = fact.value is not None and fact.value.dtype.kind in "iub"
         return Operand(
             name=definition.name,
             shape=shape,
@@ -95,6 +100,7 @@ class _Model:
             content=None if definition.storage is Storage.NONE else fetch,
             origin=None if position is None else Origin(definition.subgraph, position),
             provenance=self._export.provenance.get(definition.name),
+            known_values=fact.value if is_known else None,
         )
 
 

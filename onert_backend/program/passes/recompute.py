@@ -89,4 +89,5 @@ def _tasks(program: Program, graph: Graph, in_place: bool) -> Iterator[Task]:
             replayable=is_pure and instruction.phase is Phase.FORWARD,
             may_remake=instruction.phase is Phase.BACKWARD,
             reuses=numbers[reused.base] if reused else None,
+            background=sum(instruction.access.scratch),
         )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onert_backend.ir.kinds import TensorKind
 from onert_backend.program.footprint import padded
-from onert_backend.program.program import Instruction, Program, Value
+from onert_backend.program.program import Instruction, Phase, Program, Value
 
 
 def scratch(program: Program, *, joined_at: int | None = None) -> Program:
@@ -34,6 +34,9 @@ def scratch(program: Program, *, joined_at: int | None = None) -> Program:
             )
             for number, size in enumerate(sizes)
         )
-        return replace(instruction, scratch=made.setdefault(served, values))
+        is_in_a_body = instruction.phase is Phase.BODY
+        return replace(
+            instruction, scratch=made.setdefault(served, values) if is_in_a_body else values
+        )
 
     return replace(program, instructions=tuple(map(supplied, program.instructions)))

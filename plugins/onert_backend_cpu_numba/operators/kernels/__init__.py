@@ -1,0 +1,1 @@
+"""The compiled loops. They trust their callers, who have checked every size."""
