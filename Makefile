@@ -11,6 +11,9 @@ demo: .venv-demo/ready
 	.venv-demo/bin/python examples/make_model.py build/gestures.tflite
 	.venv-demo/bin/onert-backend optimize build/gestures.tflite -o build/gestures.h --target cortex-m4 --overlap
 	.venv-demo/bin/onert-backend check build/gestures.h
+	.venv-demo/bin/python examples/make_model.py build/classifier.tflite --float
+	.venv-demo/bin/python examples/make_photos.py build/photos
+	.venv-demo/bin/onert-backend train build/classifier.tflite build/photos/train -o build/fruit.tflite --new-head --std 255 --capacity 2MB --validate build/photos/test
 
 test: .venv/ready
 	.venv/bin/pytest $(ARGS)

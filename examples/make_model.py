@@ -1,6 +1,9 @@
-"""Write a small int8 image classifier with random weights: `python make_model.py OUT.tflite`."""
+"""Write a small image classifier with random weights: `python make_model.py OUT.tflite`.
 
-import sys
+It is in int8 or, with `--float`, in float32.
+"""
+
+import argparse
 from pathlib import Path
 
 import flatbuffers
@@ -14,7 +17,8 @@ ACTIVATION_SCALE, WEIGHT_SCALE = 1 / 16, 1 / 512
 class Network:
     """A TFLite model that grows by a layer at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_float: bool) -> None:
+        self.is_float = is_float
         self.random = np.random.default_rng(0)
         self.graph = schema.SubGraphT(tensors=[], operators=[])
         self.model = schema.ModelT(
@@ -22,22 +26,23 @@ class Network:
         )
 
     def tensor(self, name: str, shape: tuple[int, ...], scale: float = ACTIVATION_SCALE) -> int:
-        """Add an int8 tensor, and return its index."""
-        quantization = schema.QuantizationParametersT(scale=[scale], zeroPoint=[0])
-        self.graph.tensors.append(
-            schema.TensorT(
-                name=name, shape=shape, type=schema.TensorType.INT8, quantization=quantization
-            )
-        )
+        """Add a tensor, and return its index."""
+        tensor = schema.TensorT(name=name, shape=shape)
+        if not self.is_float:
+            tensor.type = schema.TensorType.INT8
+            tensor.quantization = schema.QuantizationParametersT(scale=[scale], zeroPoint=[0])
+        self.graph.tensors.append(tensor)
         return len(self.graph.tensors) - 1
 
     def weights(self, name: str, shape: tuple[int, ...]) -> list[int]:
         """Add a layer's filter and bias, and return their indices."""
         kernel = self.tensor(f"{name}.filter", shape, WEIGHT_SCALE)
-        self._fill(kernel, self.random.integers(-127, 128, shape, np.int8))
+        values = self.random.integers(-127, 128, shape, np.int8)
+        self._fill(kernel, values * np.float32(WEIGHT_SCALE) if self.is_float else values)
         bias = self.tensor(f"{name}.bias", shape[:1], ACTIVATION_SCALE * WEIGHT_SCALE)
-        self.graph.tensors[bias].type = schema.TensorType.INT32
-        self._fill(bias, np.zeros(shape[0], np.int32))
+        if not self.is_float:
+            self.graph.tensors[bias].type = schema.TensorType.INT32
+        self._fill(bias, np.zeros(shape[0], np.int32))  # Zero has the same bytes in float32.
         return [kernel, bias]
 
     def layer(self, operator: str, options: object, inputs: list[int], output: int) -> int:
@@ -62,9 +67,9 @@ class Network:
         self.model.buffers.append(schema.BufferT(data=values.ravel().view(np.uint8)))
 
 
-def classifier() -> bytes:
+def classifier(is_float: bool = False) -> bytes:
     """Return three convolutions, of which the later two halve the image, and a dense layer."""
-    network, side, depth = Network(), SIDE, 3
+    network, side, depth = Network(is_float), SIDE, 3
     features = network.tensor("image", (1, side, side, depth))
     network.graph.inputs = [features]
     for number, width in enumerate(WIDTHS, 1):
@@ -90,4 +95,8 @@ def classifier() -> bytes:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1]).write_bytes(classifier())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--float", action="store_true")
+    arguments = parser.parse_args()
+    arguments.output.write_bytes(classifier(arguments.float))

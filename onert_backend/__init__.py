@@ -12,6 +12,7 @@ from onert_backend.binding.model import BoundModel, bind
 from onert_backend.errors import (
     BackendUnavailableError,
     CapacityError,
+    DivergenceError,
     InvalidInputError,
     OnertBackendError,
     PlanError,
@@ -49,6 +50,8 @@ from onert_backend.tensors.update import Update, UpdateBatch
 from onert_backend.training.builder import TensorBuilder
 from onert_backend.training.checkpoint import load_checkpoint, save_checkpoint
 from onert_backend.training.tensor_manager import TensorManager
+from onert_backend.tuning.epochs import TrainingProgress
+from onert_backend.tuning.job import TrainingResult, train
 
 __all__ = [
     "SGD",
@@ -64,6 +67,7 @@ __all__ = [
     "CapacityError",
     "Constant",
     "DataType",
+    "DivergenceError",
     "Fit",
     "Graph",
     "HostArena",
@@ -99,6 +103,8 @@ __all__ = [
     "TensorRegistryTemplate",
     "TensorTypes",
     "TrainableTensor",
+    "TrainingProgress",
+    "TrainingResult",
     "Update",
     "UpdateBatch",
     "UpdateScheme",
@@ -121,6 +127,7 @@ __all__ = [
     "replay",
     "save_checkpoint",
     "save_plan",
+    "train",
     "verify",
     "write_report",
     "write_trace",

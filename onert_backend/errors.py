@@ -29,6 +29,10 @@ class CapacityError(OnertBackendError):
         self.proven = proven
 
 
+class DivergenceError(OnertBackendError):
+    """A loss, or a weight, has turned NaN or infinite in training."""
+
+
 class StateError(OnertBackendError):
     """A call came out of order."""
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from onert_backend.binding.tensors import ModelTensors, Tensors
 from onert_backend.ir.graph import Graph, Operation
-from onert_backend.program.inference import is_folded
+from onert_backend.program.inference import is_computed, is_folded
 from onert_backend.program.program import Instruction, Phase, Program, Slots, present
 
 Direction = Literal["forward", "backward", "loss"]
@@ -72,8 +72,7 @@ class Calls:
             self._as_in_the_graph(operation, f"{operation.type}, on constants")
             for subgraph in graph.subgraphs
             for operation in subgraph.operations
-            if is_folded(graph, operation)
-            and any(graph.operands[output].content is None for output in operation.outputs)
+            if is_folded(graph, operation) and is_computed(graph, operation)
         ]
 
     def _call_for(self, step: Instruction) -> Call | None:

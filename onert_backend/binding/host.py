@@ -104,7 +104,8 @@ class Host:
     def _entry(self, operators: Mapping[str, Any], type_name: str) -> Any:
         """Look a type up. A set also has those that only work out shapes, whatever their names."""
         entry = operators.get(type_name)
-        return self._sets[0] if entry is None and self._sets else entry
+        is_unlisted = entry is None and self._sets and type_name not in self._sets[0]
+        return self._sets[0] if is_unlisted else entry
 
     def _function_for(self, call: Call, given: Any) -> Callable[[Call], Any] | None:
         if isinstance(given, OperatorSet):

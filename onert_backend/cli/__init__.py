@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from onert_backend.cli import arguments, backends, check, plan
+from onert_backend.cli import arguments, backends, check, plan, train
 from onert_backend.cli.output import complain, say, showing_notices
 from onert_backend.cli.progress import SearchWatcher
 from onert_backend.cli.summary import conclude
@@ -24,6 +24,7 @@ __all__ = ["SearchWatcher", "arguments", "conclude", "main", "say"]
 _BUILT_IN: dict[str, Callable[..., None]] = {
     "plan": plan.plan,
     "check": check.check,
+    "train": train.train,
     "backends": backends.backends,
 }
 

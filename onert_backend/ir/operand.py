@@ -1,7 +1,7 @@
 """The description of a tensor, apart from its memory."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -14,6 +14,7 @@ from onert_backend.errors import InvalidInputError
 from onert_backend.ir.data_type import DataType, DataTypeLike, size_of
 
 Shape: TypeAlias = tuple[int, ...]
+Resizing: TypeAlias = Mapping[int, Mapping[int, int]]  # by operand, the new sizes of some axes
 
 MAX_RANK = 32
 

@@ -16,7 +16,7 @@ from onert_backend.operators.translation import LAYERS, layer_of
 from onert_backend.program.inference import Runtime
 from onert_backend.program.program import Access
 from onert_backend.program.rules import Keeps, rule_for
-from onert_backend.tensors.tensor import Tensor
+from onert_backend.tensors.tensor import HostArena, Tensor
 
 # What `OperatorSet.view` makes of some tensors. None stands for one that is absent or not needed.
 Views: TypeAlias = Sequence[Any]
@@ -147,4 +147,20 @@ def get_operators(name: str = "cpu-numba", **options: Any) -> OperatorSet:
         raise InvalidInputError(f'The set of operators "{name}" {error}.') from None
     operators: OperatorSet = factory(**options)
     operators.name = name
+    return operators
+
+
+def operators_for(backend: Backend, given: str | OperatorSet | None) -> OperatorSet:
+    """Return the set that is given or named, or else the backend's own, or else one that suits it.
+
+    Raises:
+        InvalidInputError: If it cannot work on the backend's tensors.
+    """
+    if given is None:
+        is_in_host = isinstance(backend.allocate(0), HostArena)
+        fallback = "cpu-numba" if is_in_host else "torch"
+        given = backend.name if backend.name in catalog("operator").usable else fallback
+    operators = get_operators(given) if isinstance(given, str) else given
+    with backend.allocate(4) as arena:
+        operators.view(arena.tensor(0, 1, "float32"))
     return operators

@@ -14,7 +14,9 @@ def with_derived_constants(graph: Graph) -> Graph:
     operands = list(graph.operands)
     folded = []
     for operation in (op for subgraph in graph.subgraphs for op in subgraph.operations):
-        given = (operands[operand].role is Role.CONSTANT for operand in operation.given_inputs)
+        # A CastLike reads only the type of its second input.
+        read = operation.given_inputs[: 1 if operation.type == "CastLike" else None]
+        given = (operands[operand].role is Role.CONSTANT for operand in read)
         if not (rule_for(operation).pure and all(given)):
             continue
         for output in operation.outputs:

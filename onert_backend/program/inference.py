@@ -80,6 +80,12 @@ def is_folded(graph: Graph, operation: Operation) -> bool:
     return roles == {Role.CONSTANT} and rule_for(operation).pure
 
 
+def is_computed(graph: Graph, operation: Operation) -> bool:
+    """Return whether a host must run an operation, if only once. A literal's values are stored."""
+    are_stored = all(graph.operands[output].content is not None for output in operation.outputs)
+    return not (is_folded(graph, operation) and are_stored)
+
+
 def _constants_in_use(graph: Graph) -> set[int]:
     operations = (op for sub in graph.subgraphs for op in sub.operations)
     read = {index for op in operations if not is_folded(graph, op) for index in op.given_inputs}

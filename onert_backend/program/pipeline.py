@@ -35,6 +35,7 @@ class ModelOptions:
     optimizer: Optimizer | None = None
     batch: int | None = None
     train_last: int | None = None
+    weights: tuple[str, ...] = ()
     recompute: bool = False
     accumulate: int | None = None
     alignment: int = MODEL_ALIGNMENT
@@ -48,7 +49,7 @@ class ModelOptions:
             raise InvalidInputError(
                 f"The optimizer is an Adam, AdamW or SGD, not {self.optimizer!r}."
             )
-        for name in ("train_last", "recompute", "accumulate"):
+        for name in ("train_last", "weights", "recompute", "accumulate"):
             if getattr(self, name) and self.optimizer is None:
                 raise InvalidInputError(f"{name} is for training, so it needs an optimizer.")
 
@@ -72,7 +73,7 @@ def lower(
     graph = with_batch(graph, options.batch)
     constants: tuple[Constant, ...] = ()
     if options.optimizer is not None:
-        constants = choose_weights(graph, train_last=options.train_last)
+        constants = choose_weights(graph, train_last=options.train_last, patterns=options.weights)
         graph = unfolded(graph, (each.operand for each in constants if each.trains))
     forward = inference(
         graph, options.runtime, keep_inputs=options.keep_inputs, external_io=options.external_io

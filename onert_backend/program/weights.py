@@ -10,6 +10,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.graph import Graph, Operation, Provenance
@@ -146,24 +147,54 @@ class Survey:
         return list(layers.values())
 
 
-def choose_weights(graph: Graph, *, train_last: int | None = None) -> tuple[Constant, ...]:
+def choose_weights(
+    graph: Graph, *, train_last: int | None = None, patterns: Sequence[str] = ()
+) -> tuple[Constant, ...]:
     """Return a model's floating-point constants, each with whether it trains.
 
     Raises:
-        InvalidInputError: If none does.
+        InvalidInputError: If none does, or a pattern matches no weight's name.
     """
-    survey = Survey(graph)
-    constants = tuple(survey.constants.values())
-    if not survey.layers:
-        raise InvalidInputError(_why_nothing_trains(graph, constants))
-    if train_last is None:
-        return constants
-    chosen = {weight for layer in survey.layers[-train_last:] for weight in layer}
+    survey = _with_layers(graph)
+    constants = survey.constants.values()
+    weights = [constant for constant in constants if constant.trains]
+    if patterns:
+        chosen = {each.operand for pattern in patterns for each in _matching(weights, pattern)}
+        reason = "not chosen by its name"
+    elif train_last is not None:
+        chosen = {weight for layer in survey.layers[-train_last:] for weight in layer}
+        reason = "in an earlier layer"
+    else:
+        return tuple(constants)
     return tuple(
-        replace(constant, trains=False, reason="in an earlier layer", is_sure=True)
+        replace(constant, trains=False, reason=reason, is_sure=True)
         if constant.trains and constant.operand not in chosen
         else constant
         for constant in constants
+    )
+
+
+def last_layer(graph: Graph) -> list[int]:
+    """Return the operands that train in a model's last layer, its weights first."""
+    return _with_layers(graph).layers[-1]
+
+
+def _with_layers(graph: Graph) -> Survey:
+    survey = Survey(graph)
+    if not survey.layers:
+        raise InvalidInputError(_why_nothing_trains(graph, list(survey.constants.values())))
+    return survey
+
+
+def _matching(weights: list[Constant], pattern: str) -> list[Constant]:
+    """Return the weights whose whole names match a shell's pattern or, if none do, a part."""
+    for tried in (pattern, f"*{pattern}*"):
+        if found := [weight for weight in weights if fnmatchcase(weight.name, tried)]:
+            return found
+    names = some_of([weight.name for weight in reversed(weights)])
+    raise InvalidInputError(
+        f'No weight\'s name matches "{pattern}". From the last, they are {names}. '
+        "plan --train --json lists them all."
     )
 
 

@@ -31,11 +31,17 @@ _TRY_INFERENCE = (
 )
 
 
-def save_checkpoint(registry: _Registry, path: StrPath, *, step: int | None = None) -> None:
+def save_checkpoint(
+    registry: _Registry,
+    path: StrPath,
+    *,
+    step: int | None = None,
+    progress: Mapping[str, Any] | None = None,
+) -> None:
     """Write every weight, frozen or not, with its variables. The file is whole or unchanged.
 
     A bound model adds its state, and any gradients that it is accumulating. The step is by default
-    its own, and otherwise 0.
+    its own, and otherwise 0. `progress` is any JSON to keep with them, as `train` does.
 
     Raises:
         StateError: If a bound model is running, or a run failed between two updates.
@@ -50,6 +56,7 @@ def save_checkpoint(registry: _Registry, path: StrPath, *, step: int | None = No
             summed=model.summed,
             variables=_variable_names(weights),
             step_counts={f"weight/{i}": w.step_count for i, w in weights.items() if w.step_count},
+            progress=dict(progress or {}),
         )
         tensors = _named("weight", weights) | _variables(weights) | _named("state", model.state)
         if model.summed:

@@ -22,7 +22,11 @@ VERSION = "3"
 
 # The metadata that each version's seal covers. Version 1 has no seal, unless its number is damaged.
 _SEALED_IN_2 = ("version", "step", "tensors", "variables", "crc32")
-_SEALED = {"1": _SEALED_IN_2, "2": _SEALED_IN_2, "3": (*_SEALED_IN_2, "step_counts", "summed")}
+_SEALED = {
+    "1": _SEALED_IN_2,
+    "2": _SEALED_IN_2,
+    "3": (*_SEALED_IN_2, "step_counts", "summed", "progress"),
+}
 
 
 class Header(NamedTuple):
@@ -32,12 +36,14 @@ class Header(NamedTuple):
         summed: The runs in its gradients.
         variables: By a weight's name, the names of its variables, where they were known.
         step_counts: By a weight's name, the steps in its variables. None before version 3.
+        progress: What the program that wrote it needs, to go on.
     """
 
     step: int
     summed: int
     variables: dict[str, Any]
     step_counts: dict[str, int] | None
+    progress: dict[str, Any]
 
 
 def write_checkpoint(path: StrPath, header: Header, tensors: Mapping[str, ITensor]) -> None:
@@ -146,6 +152,7 @@ def _header_of(metadata: Mapping[str, str]) -> Header:
         summed=whole_number(int(metadata.get("summed", 0)), "The count of runs"),
         variables=dict(json.loads(metadata.get("variables", "{}"))),
         step_counts=step_counts,
+        progress=dict(json.loads(metadata.get("progress", "{}"))),
     )
 
 
@@ -161,5 +168,5 @@ def _checksum(array: NDArray[Any]) -> int:
 
 def _seal(metadata: Mapping[str, str]) -> str:
     """Return the checksum of the metadata, which holds those of the tensors."""
-    sealed = (metadata[key] for key in _SEALED[metadata["version"]])
+    sealed = (metadata[key] for key in _SEALED[metadata["version"]] if key in metadata)
     return str(zlib.crc32("\n".join(sealed).encode()))

@@ -170,10 +170,11 @@ class Arithmetic(Kernel):
         unclamp(output_derivatives[0], outputs[0], layer.clamp)
         dy = output_derivatives[0].view(layer.output)
         _, *derivatives = _SIGNS[layer.sign]
+        left, right = self._sides(inputs)
         shapes = layer.left, layer.right
         for target, derivative, shape in zip(input_derivatives, derivatives, shapes, strict=True):
             if target is not None:
-                put(target, derivative(*self._sides(inputs), dy), shape)
+                put(target, derivative(left, right, dy), shape)
 
     def _sides(self, inputs: Views) -> list[Any]:
         sides = zip(inputs, (self._layer.left, self._layer.right), strict=True)

@@ -5,8 +5,11 @@ import onnx
 from onnx import helper, numpy_helper
 
 import onert_backend as ob
-from examples.numpy_host import OPERATORS, cross_entropy
+from examples import numpy_operators
+from examples.numpy_operators import cross_entropy
 from tests.tflite_builder import ModelBuilder
+
+OPERATORS = {**ob.get_operators(), **numpy_operators.OPERATORS}
 
 
 def weights_of(*shapes, seed=0):

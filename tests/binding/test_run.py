@@ -2,10 +2,20 @@ import numpy as np
 import onnx
 import pytest
 from ai_edge_litert.interpreter import Interpreter
+from numpy.lib.stride_tricks import sliding_window_view
 
 import onert_backend as ob
-from examples.numpy_host import OPERATORS, cross_entropy
-from tests.binding.models import bound, infer, onnx_model, sample, train, weights, weights_of
+from examples.numpy_operators import cross_entropy
+from tests.binding.models import (
+    OPERATORS,
+    bound,
+    infer,
+    onnx_model,
+    sample,
+    train,
+    weights,
+    weights_of,
+)
 from tests.tflite_builder import ModelBuilder
 
 
@@ -144,6 +154,7 @@ def test_debugging_shows_an_operator_that_reads_a_dead_tensor(path, backend, deb
         assert np.isnan(result).all() == debug
 
 
+@pytest.mark.tflm
 def test_plan_for_a_target_runs_with_its_scratch_and_overlaps(write, tmp_path):
     builder, filters = ModelBuilder(), weights_of((4, 3, 3, 4), (4, 3, 3, 4), (4,))
     x, bias = builder.input((1, 16, 16, 4)), builder.constant(filters.pop())
@@ -154,15 +165,15 @@ def test_plan_for_a_target_runs_with_its_scratch_and_overlaps(write, tmp_path):
     plan = ob.optimize(source, small, target="reference32", overlap=True).plan
     assert plan.size < 2 * 4096
 
-    def convolve(inputs, outputs, options, input_shapes):
-        copies = [array.copy() for array in inputs]  # This kernel does not keep to a lead.
-        OPERATORS["CONV_2D"].forward(copies, outputs, options, input_shapes)
+    def convolve(inputs, outputs):
+        x, filters, bias = inputs  # This kernel does not keep to a lead, so it works on a copy.
+        windows = sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2))
+        outputs[0][...] = np.einsum("nhwcij,fijc->nhwf", windows, filters) + bias
 
     [image] = weights_of((1, 16, 16, 4))
     with ob.bind(plan, ob.load_model(small), debug=True) as model:
-        assert np.array_equal(
-            infer(model, image, {"CONV_2D": convolve}), infer(bound(source), image)
-        )
+        found = infer(model, image, {"CONV_2D": convolve})
+        assert np.array_equal(found, infer(bound(source), image, {"CONV_2D": convolve}))
 
 
 def test_master_weights_keep_steps_too_small_for_a_half(write, backend):
@@ -218,6 +229,7 @@ def run_while(inputs, outputs, bodies):
 
 
 @pytest.mark.parametrize("target", [None, "reference32"])
+@pytest.mark.tflm
 def test_operator_runs_its_subgraphs(write, backend, target):
     graph = ob.load_model(write(loop_model(), "loop.tflite"))
     interpreter = Interpreter(model_content=loop_model())

@@ -7,8 +7,9 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import onert_backend as ob
-from examples.numpy_host import OPERATORS
+from examples import numpy_operators
 from tests.binding.models import (
+    OPERATORS,
     bound,
     infer,
     onnx_classifier,
@@ -95,7 +96,7 @@ def test_constants_that_the_file_derives_are_computed_once(write):
     with bound(path) as model:
         x = sample(model, 0)[0]
         with pytest.raises(ob.InvalidInputError, match="lack DEQUANTIZE"):
-            infer(model, x)
+            infer(model, x, numpy_operators.OPERATORS)
         for _ in range(2):
             found = infer(model, x, OPERATORS | {"DEQUANTIZE": counted})
             np.testing.assert_allclose(found, in_litert(path, x), atol=1e-6)

@@ -9,8 +9,8 @@ import pytest
 import safetensors.numpy
 
 import onert_backend as ob
-from examples.numpy_host import OPERATORS, cross_entropy
-from tests.binding.models import bound, infer, onnx_classifier, sample, train, weights
+from examples.numpy_operators import cross_entropy
+from tests.binding.models import OPERATORS, bound, infer, onnx_classifier, sample, train, weights
 from tests.binding.test_save import WITH_DEQUANTIZE, halved_model
 from tests.tflite_builder import ModelBuilder
 

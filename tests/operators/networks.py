@@ -1,4 +1,4 @@
-"""Whole models in PyTorch: three in the style of torchvision, and a twin of any plain TFLite CNN."""
+"""Whole models in PyTorch: three in the style of torchvision, and a twin of a plain TFLite CNN."""
 
 import warnings
 

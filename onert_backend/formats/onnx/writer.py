@@ -21,6 +21,7 @@ from onert_backend.formats.onnx.weights import (
 from onert_backend.formats.stored import StoredFile, check_apart
 from onert_backend.ir.data_type import DataType
 from onert_backend.ir.graph import Graph, Operand
+from onert_backend.ir.operand import Resizing
 
 _PAGE = 4096  # ONNX asks that external data can be mapped.
 _ALIGNMENT = 16
@@ -29,7 +30,12 @@ _VALUE_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint6
 
 
 def save_onnx(
-    original: bytes, source: Path, graph: Graph, weights: Mapping[int, bytes], target: Path
+    original: bytes,
+    source: Path,
+    graph: Graph,
+    weights: Mapping[int, bytes],
+    resized: Resizing,
+    target: Path,
 ) -> None:
     """Write a model with new bytes for some constants. What was external goes in a new file."""
     # The graph's positions count in the model as the reader saw it.
@@ -51,6 +57,9 @@ def save_onnx(
         for field in _VALUE_FIELDS:
             tensor.ClearField(field)
         tensor.raw_data = content
+        for axis, size in resized.get(index, {}).items():
+            tensor.dims[axis] = size
+    _restate(model.graph, {graph.operands[index].name: sizes for index, sizes in resized.items()})
 
     external = [tensor for tensor in tensors_in(model) if _is_external(tensor)]
     # The data takes a name that is free, so an earlier copy is whole until the model replaces it.
@@ -64,6 +73,14 @@ def save_onnx(
         with replacing(target) as draft:
             draft.write_bytes(model.SerializeToString())
         on_failure.pop_all()
+
+
+def _restate(graph: onnx.GraphProto, resized: Mapping[str, Mapping[int, int]]) -> None:
+    """Change the shapes that a graph declares for some tensors, by their names."""
+    for declared in (*graph.input, *graph.value_info, *graph.output):
+        for axis, size in resized.get(declared.name, {}).items():
+            for dimension in declared.type.tensor_type.shape.dim[axis : axis + 1]:
+                dimension.dim_value = size
 
 
 def _stored_result(graph: onnx.GraphProto, operand: Operand, ir_version: int) -> onnx.TensorProto:

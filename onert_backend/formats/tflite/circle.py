@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import flatbuffers
+import numpy as np
 
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.tflite.packing import AlignedBuffer, check_size
 from onert_backend.formats.tflite.schema import Vectors, schema_of
 from onert_backend.ir.graph import Graph
+from onert_backend.ir.operand import Resizing
 
 _OLD_FILE_ALIGNMENT = 64  # It moves by a multiple of this.
 
@@ -25,7 +27,9 @@ _BUFFER_OFFSET = 1
 _LARGE_OPTIONS_OFFSET = 9
 
 
-def with_new_buffers(original: bytes, source: Graph, weights: Mapping[int, bytes]) -> bytes:
+def with_new_buffers(
+    original: bytes, source: Graph, weights: Mapping[int, bytes], resized: Resizing
+) -> bytes:
     """Return a circle file in which some constants of its graph have buffers of their own."""
     check_size(len(original) + sum(map(len, weights.values())))
     old = bytearray(original)
@@ -39,6 +43,7 @@ def with_new_buffers(original: bytes, source: Graph, weights: Mapping[int, bytes
             )
         tensor = model.Subgraphs(operand.origin.subgraph).Tensors(operand.origin.position)
         struct.pack_into("<I", old, _field_position(tensor, _TENSOR_BUFFER), buffer)
+    _resize(schema_of("circle").Model.GetRootAs(old, 0).Subgraphs(0), resized)
 
     room = len(old) + -len(old) % _OLD_FILE_ALIGNMENT
     front = _front(model, room, [AlignedBuffer(content) for content in weights.values()])
@@ -47,6 +52,25 @@ def with_new_buffers(original: bytes, source: Graph, weights: Mapping[int, bytes
         if start > 1:  # 1 is a placeholder.
             struct.pack_into("<Q", old, position, start + len(front))
     return front + old
+
+
+def _resize(main: Any, resized: Resizing) -> None:
+    """Change some shapes of the main subgraph where they lie, and the reshapes that state them."""
+    schema = schema_of("circle")
+    stated = [(index, main.Tensors(index).ShapeAsNumpy()) for index in resized]
+    stated += [(index, main.Tensors(index).ShapeSignatureAsNumpy()) for index in resized]
+    for operator in map(main.Operators, range(main.OperatorsLength())):
+        is_reshape = operator.BuiltinOptionsType() == schema.number(
+            "BuiltinOptions", "ReshapeOptions"
+        )
+        if is_reshape and operator.Outputs(0) in resized:
+            options = schema.member(
+                "BuiltinOptions", operator.BuiltinOptionsType(), operator.BuiltinOptions()
+            )
+            stated.append((operator.Outputs(0), options.NewShapeAsNumpy()))
+    for index, shape in stated:
+        for axis, size in resized[index].items() if np.ndim(shape) else ():  # An absent one is 0.
+            shape[axis : axis + 1] = size
 
 
 def _front(model: Any, room: int, new_buffers: list[AlignedBuffer]) -> bytes:

@@ -10,9 +10,12 @@ from onert_backend.formats.tflite.reader import parse_flatbuffer
 from onert_backend.formats.tflite.schema import Vectors, schema_of
 from onert_backend.formats.tflite.writer import write_flatbuffer
 from onert_backend.ir.graph import Graph, Operand, Operation, Storage
+from onert_backend.ir.operand import Resizing, Shape
 
 
-def with_weights(original: bytes, graph: Graph, weights: Mapping[int, bytes]) -> bytes:
+def with_weights(
+    original: bytes, graph: Graph, weights: Mapping[int, bytes], resized: Resizing
+) -> bytes:
     """Return a file with new bytes for some of its graph's constants, and none left external.
 
     A weight with bytes of its own is overwritten where it lies. Any other gets a new buffer:
@@ -30,14 +33,14 @@ def with_weights(original: bytes, graph: Graph, weights: Mapping[int, bytes]) ->
     for index, content in {**external, **weights}.items():
         position = _position_in(source, graph.operands[index])
         start = source.operands[position].data_offset
-        if start is not None and owners[start] == 1:
+        if start is not None and owners[start] == 1 and index not in resized:
             data[start : start + len(content)] = content
         else:
             homeless[position] = content
     if not homeless:
         return bytes(data)
     rewrite = with_new_buffers if graph.format == "circle" else _rewritten
-    return rewrite(bytes(data), source, homeless)
+    return rewrite(bytes(data), source, homeless, resized)
 
 
 def external_files(data: bytes) -> list[str]:
@@ -56,16 +59,42 @@ def _position_in(source: Graph, operand: Operand) -> int:
     raise InvalidInputError(f'The model\'s file has no place for "{operand.name}".')
 
 
-def _rewritten(data: bytes, source: Graph, weights: Mapping[int, bytes]) -> bytes:
-    operands = tuple(
-        operand.holding(weights[index]) if index in weights else operand
-        for index, operand in enumerate(source.operands)
-    )
+def _rewritten(
+    data: bytes, source: Graph, weights: Mapping[int, bytes], resized: Resizing
+) -> bytes:
+    operands = list(source.operands)
+    for index, sizes in resized.items():
+        operands[index] = operands[index].resized(_with_sizes(operands[index].shape, sizes))
+    for index, content in weights.items():
+        operands[index] = operands[index].holding(content)
+
+    def restated(operation: Operation) -> Operation:
+        stated = operation.options.get("new_shape")
+        if not stated or operation.outputs[0] not in resized:
+            return operation
+        return replace(
+            operation, options={"new_shape": _with_sizes(stated, resized[operation.outputs[0]])}
+        )
+
     subgraphs = tuple(
-        replace(sub, operations=tuple(op for op in sub.operations if not _is_replaced(op, weights)))
+        replace(
+            sub,
+            operations=tuple(
+                restated(op) for op in sub.operations if not _is_replaced(op, weights)
+            ),
+        )
         for sub in source.subgraphs
     )
-    return write_flatbuffer(data, replace(source, operands=operands, subgraphs=subgraphs))
+    graph = replace(source, operands=tuple(operands), subgraphs=subgraphs)
+    if not resized:
+        return write_flatbuffer(data, graph)
+    # The metadata, and any zip of labels after the model, tell of the old tensors.
+    stale = dict.fromkeys(source.metadata.keys() - {"min_runtime_version"})
+    return write_flatbuffer(data, graph, stale, keeps_appendix=False)
+
+
+def _with_sizes(shape: Shape, sizes: Mapping[int, int]) -> Shape:
+    return tuple(sizes.get(axis, size) for axis, size in enumerate(shape))
 
 
 def _is_replaced(operation: Operation, weights: Mapping[int, bytes]) -> bool:

@@ -24,7 +24,11 @@ _POSITIONAL_METADATA = (
 
 
 def write_flatbuffer(
-    original: bytes, graph: Graph, metadata: Mapping[str, bytes | None] | None = None
+    original: bytes,
+    graph: Graph,
+    metadata: Mapping[str, bytes | None] | None = None,
+    *,
+    keeps_appendix: bool = True,
 ) -> bytes:
     """Return the TFLite file of a graph that was read from `original`, and perhaps rewritten.
 
@@ -35,6 +39,7 @@ def write_flatbuffer(
     Args:
         graph: If operands were added or dropped, it must have been `compacted`.
         metadata: Entries to set or replace, or with None to remove. `graph.metadata` is ignored.
+        keeps_appendix: Whether to copy what follows the model.
 
     Raises:
         InvalidInputError: If the file is damaged, or something in it would be lost or go stale.
@@ -60,7 +65,8 @@ def write_flatbuffer(
         model.metadata = _metadata(model, changes, tables) or None
         for index in used_before - _used_buffers(model):
             model.buffers[index] = AlignedBuffer(b"")
-        return with_appendix(_packed(model), original, end)
+        packed = _packed(model)
+        return with_appendix(packed, original, end) if keeps_appendix else packed
 
 
 def _unpacked(original: bytes) -> tuple[Any, int]:

@@ -1,0 +1,1 @@
+"""Training a model file on a user's data, from start to finish."""
