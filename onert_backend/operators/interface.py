@@ -72,9 +72,9 @@ class OperatorSet(Mapping[str, "OperatorSet"]):
     def kernels(self) -> Mapping[type, Callable[[Any], Kernel]]:
         """By the type of a layer, what makes its kernel. That may raise an UnsupportedError."""
 
-    @abstractmethod
     def loss(self, criterion: Criterion, output: Any, label: Any, derivative: Any) -> float:
         """Return a loss, and fill its derivative."""
+        raise InvalidInputError(f'The operators "{self.name}" have no losses. Give a function.')
 
     @abstractmethod
     def view(self, tensor: Tensor) -> Any:

@@ -228,7 +228,9 @@ def test_model_whose_file_has_changed_is_not_saved(path, tmp_path):
 
 def test_page_takes_resnet_from_its_file_to_tflite_micro(shared, tmp_path, monkeypatch):
     runtime = pytest.importorskip("tflite_micro").runtime
-    blocks = [token for token in tokens_of(ROOT / "docs/training.md") if token.info == "python"]
+    blocks = [
+        token for token in tokens_of(ROOT / "docs/training-step.md") if token.info == "python"
+    ]
     source = tmp_path / "mlperf_resnet_f32.tflite"
     source.symlink_to(shared.resolve() / "models" / source.name)
     monkeypatch.chdir(tmp_path)
