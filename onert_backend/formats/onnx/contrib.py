@@ -1,12 +1,10 @@
-"""The outputs of onnxruntime's own operators that its inference leaves open or gets wrong.
+"""The outputs of onnxruntime's attention operators that its inference leaves open or gets wrong.
 
 A rule takes the inferred outputs and returns a fact for each output that the operator can have.
 """
 
 import math
 from collections.abc import Callable
-
-import onnx
 
 from onert_backend.formats.onnx.facts import (
     Dim,
@@ -17,18 +15,6 @@ from onert_backend.formats.onnx.facts import (
     joined,
     product,
 )
-
-
-def _skip_normalization(call: NodeCall, inferred: list[TensorFact]) -> list[TensorFact]:
-    """The outputs are the result, the mean, the inverse deviation, and the sum before the norm."""
-    whole = TensorFact(call[0].element, call[0].axes)
-    statistic = TensorFact(onnx.TensorProto.FLOAT, (*call[0].dims[:-1], Dim(1)))
-    return [whole, statistic, statistic, whole]
-
-
-def _embedding(call: NodeCall, inferred: list[TensorFact]) -> list[TensorFact]:
-    """The optional third output is the sum before the norm."""
-    return [*inferred[:2], inferred[0]]
 
 
 def _attention(call: NodeCall, inferred: list[TensorFact]) -> list[TensorFact]:
@@ -86,10 +72,7 @@ def _group_query_attention(call: NodeCall, inferred: list[TensorFact]) -> list[T
 
 RULES: dict[str, Callable[[NodeCall, list[TensorFact]], list[TensorFact]]] = {
     "com.microsoft.Attention": _attention,
-    "com.microsoft.EmbedLayerNormalization": _embedding,
     "com.microsoft.GroupQueryAttention": _group_query_attention,
     "com.microsoft.MultiHeadAttention": _multi_head_attention,
     "com.microsoft.QAttention": _attention,
-    "com.microsoft.SkipLayerNormalization": _skip_normalization,
-    "com.microsoft.SkipSimplifiedLayerNormalization": _skip_normalization,
 }

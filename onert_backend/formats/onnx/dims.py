@@ -89,8 +89,6 @@ class Dimensions:
         return next((self._sizes[name] for name in given), None)
 
     def _set(self, key: str, name: str, size: int) -> None:
-        if size > INT64_MAX:
-            raise InvalidInputError(f'The dimension "{name}" does not fit in 64 bits.')
         if self._sizes.setdefault(key, size) != size:
             raise InvalidInputError(
                 f'The dimension "{name}" is given as {self._sizes[key]} and as {size}. Give one.'

@@ -41,6 +41,10 @@ _MOVING = """
 """
 _MOVES = frozenset(_MOVING.split())
 
+# Past this, float64 rounds an integer. That is harmless only where a number is passed on whole.
+_EXACT_BELOW = 2**53
+_PICKING = ("Cast", "Clip", "Max", "Min", "Where")
+
 # With all but one input held, each of these only rises or only falls. So its extremes are corners.
 _MONOTONE: dict[str, Callable[..., NDArray[Any]]] = {
     "Add": np.add,
@@ -115,6 +119,8 @@ def _moved(call: NodeCall, outputs: list[TensorFact], libraries: Libraries) -> l
 
 def _computed(call: NodeCall, output: TensorFact) -> Intervals:
     intervals = [fact.limits if output.is_small else _hull(fact.limits) for fact in call.given]
+    if call.name not in _PICKING and any(map(_may_be_rounded, intervals)):
+        return ANY_NUMBER
     match call.name, intervals:
         case "Equal", [a, b]:
             are_one_number = (a.low == b.high) & (a.high == b.low)
@@ -156,6 +162,10 @@ def _computed(call: NodeCall, output: TensorFact) -> Intervals:
     return _corners(_MONOTONE[call.name], intervals) if call.name in _MONOTONE else ANY_NUMBER
 
 
+def _may_be_rounded(interval: Intervals) -> bool:
+    return any(np.any(np.isfinite(limit) & (np.abs(limit) >= _EXACT_BELOW)) for limit in interval)
+
+
 def _corners(function: Callable[..., NDArray[Any]], intervals: list[Intervals]) -> Intervals:
     corners = np.array([function(*ends) for ends in itertools.product(*intervals)], np.float64)
     # Zero times infinity, and the like, is no number. The other corners cover that one.
@@ -192,7 +202,7 @@ def _within(fact: TensorFact, interval: Intervals) -> TensorFact:
         return fact
     if np.isinf(low).all() and np.isinf(high).all():
         return fact
-    is_known = fact.is_small and np.array_equal(low, high) and np.all(np.abs(low) < 2**53)
+    is_known = fact.is_small and np.array_equal(low, high) and np.all(np.abs(low) < _EXACT_BELOW)
     if is_known:
         return replace(fact, value=np.broadcast_to(low, fact.shape).astype(dtype))
     return replace(fact, interval=Intervals(low, high))
