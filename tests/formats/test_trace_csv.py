@@ -57,6 +57,8 @@ def test_trace_reads_the_same_however_it_was_saved(write, text):
         (CLEAN + "c,0,1\n", "row 4: the size is empty"),
         ('id,lower,upper,size,note\na,0,1,1,"open\nb,0,1,1,\n', "row 2: a quote"),
         ("id,lower,upper,size,offset\na,0,1,1,-1\n", "row 2: .*cannot be negative"),
+        (CLEAN + f'"{"c" * 200_000}",0,1,1\n', "row 4: this is not CSV"),
+        (f"id,lower,end,size\na,0,{2**63 - 1},1\n", "row 2: the end is too large"),
         (b"PK\x03\x04\x00\x00", "row 1: this is a binary file"),
         (CLEAN.encode() + b"\xe9,0,1,1\n", "row 4: .*UTF-8"),
         (CLEAN.encode("utf-16"), "row 1: .*UTF-8"),
@@ -66,6 +68,16 @@ def test_trace_reads_the_same_however_it_was_saved(write, text):
 def test_bad_trace_is_refused_with_its_row_and_cause(write, content, message):
     with pytest.raises(ob.InvalidInputError, match=f"trace.csv, {message}"):
         ob.read_trace(write(content))
+
+
+def test_fault_of_no_one_row_names_the_file(write):
+    with pytest.raises(ob.InvalidInputError, match=r"trace\.csv: The sizes.*overflow"):
+        ob.read_trace(write(CLEAN + f"c,0,1,{2**62}\n"))
+
+
+def test_trace_is_not_taken_for_a_plan(write):
+    with pytest.raises(ob.InvalidInputError, match='"b" has no offset'):
+        ob.load_plan(write("id,lower,upper,size,offset\na,0,2,64,0\nb,1,3,48,\n"))
 
 
 def test_rows_past_the_limit_are_refused_before_they_are_parsed(write):

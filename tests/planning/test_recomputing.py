@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from onert_backend.planning.budget import Deadline
+from onert_backend.planning.recomputing import annealing, search
 from onert_backend.planning.recomputing.search import plan_recomputation
 from onert_backend.planning.recomputing.tasks import Task
 
@@ -93,3 +94,12 @@ def test_no_time_gives_the_step_as_it_is():
     tasks, sizes = network(0, layers=20)
     found = plan_recomputation(tasks, sizes, None, Deadline(0))
     assert (found.peak, found.cost) == simulate(tasks, sizes, {})
+
+
+def test_run_that_would_outgrow_its_arrays_is_given_up():
+    tasks, sizes = network(0, layers=60)
+    table = search._table_of(tasks, sizes)
+    policy = np.full(len(sizes), annealing.KEEP)
+    policy[search._droppable(tasks)] = annealing.RECOMPUTE_EACH_TIME
+    outcome = annealing.simulate(table, search._empty_simulation(table), policy, 0)
+    assert (outcome.events, outcome.cost) == (0, np.inf)

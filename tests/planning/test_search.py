@@ -4,6 +4,7 @@ import pytest
 import onert_backend as ob
 from onert_backend.planning import planners
 from onert_backend.planning.packers.bump import bump
+from onert_backend.planning.search import attempts, driver
 from tests.planning.brute_force import optimum, small_problem
 from tests.support import random_problem, run_python
 
@@ -22,6 +23,10 @@ def tiling(count, seed):
     return ob.Problem(*zip(*pieces, strict=True))
 
 
+def stack(timeline, *_):
+    return bump(timeline.buffers, np.arange(len(timeline.positions)))
+
+
 def hard_problem():
     """Mixed alignments put the bound out of reach, and a proof too."""
     return random_problem(120, longest=60, alignment=[1, 7, 64] * 40)
@@ -30,7 +35,6 @@ def hard_problem():
 @pytest.mark.parametrize("start", ["greedy", "no reuse"])
 def test_auto_equals_brute_force_and_proves_it(monkeypatch, start):
     if start == "no reuse":  # Greedy is so often right that the search would find little to do.
-        stack = lambda timeline, *_: bump(timeline.buffers, np.arange(len(timeline.positions)))  # noqa: E731
         monkeypatch.setattr(planners, "pack_greedily", stack)
     for seed in range(2000):
         problem = small_problem(seed)
@@ -41,6 +45,16 @@ def test_auto_equals_brute_force_and_proves_it(monkeypatch, start):
             with pytest.raises(ob.CapacityError) as failure:
                 ob.plan(problem, capacity=best - 1)
             assert failure.value.proven, seed
+
+
+def test_region_that_was_cut_from_a_larger_part_proves_nothing(monkeypatch):
+    monkeypatch.setattr(planners, "pack_greedily", stack)
+    for module in (attempts, driver):
+        monkeypatch.setattr(module, "MAX_BUFFERS", 4)
+    monkeypatch.setattr(driver, "_RERANK_UP_TO", 0)
+    for seed in range(100):
+        plan = ob.plan(problem := small_problem(seed))
+        assert not plan.optimal or plan.size == optimum(problem), seed
 
 
 @pytest.mark.parametrize("seed", range(10))

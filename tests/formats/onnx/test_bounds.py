@@ -1,5 +1,6 @@
 """Sizes that the data decides: their bounds, and what is asked for where they have none."""
 
+import contextlib
 import random
 import re
 
@@ -96,6 +97,85 @@ class TestBounds:
 
     def test_tensor_that_grows_in_a_loop_has_its_last_size(self, load):
         assert named(load(GROWING.replace("TURNS", "five")))["y"].shape == (24,)
+
+    def test_loop_that_may_end_early_has_results_that_vary(self, load):
+        text = """g (float[4] x, bool go) => (y) <int64 five = {5}> {
+            y = Loop(five, go) <body = b (int64 i, bool c) => (bool c, each) { each = Neg(x) }>
+        }"""
+        assert '"y" can vary' in load(text).notes[0]
+
+
+# The data decides `n`, a list of one number from 0 to 3, and `v`, which is that many values of `x`.
+VARYING = """g (float[3] x, bool[3] c) => (y) <int64[1] k0 = {0}, int64[1] k1 = {1},
+        int64[1] k2 = {2}, int64[1] k3 = {3}, int64[1] k9 = {9}, float[1] f1 = {1}> {
+    ones = Cast<to = 7>(c)  n = ReduceSum(ones)  v = Compress(x, c)  NODES
+}"""
+
+
+def largest_run(model):
+    """Return the most bytes that onnxruntime gives `y` for any data, if it takes any."""
+    sizes = []
+    for count in range(4):
+        feeds = {"x": np.ones(3, np.float32), "c": np.arange(3) < count}
+        with contextlib.suppress(*oracle.REFUSALS):
+            sizes.append(oracle.run(model, feeds)["y"].size)
+    return max(sizes)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Tile(x, n)",
+        "p = Concat<axis = 0>(n, n)  y = Pad(x, p)",
+        "y = CenterCropPad(x, n)",
+        "m = Sub(k3, n)  s = Concat<axis = 0>(n, m)  y, z = Split(x, s)",
+        "y, z = Split<num_outputs = 2>(v)",
+        "u = Unsqueeze(x, k0)  y = Squeeze(u, n)",
+        "a = Slice(v, k0, k2)  b = Unsqueeze(a, k0)  u = Unsqueeze(v, k0)  "
+        "y = Concat<axis = 0>(u, b)",
+        "m = Squeeze(n)  w = Squeeze(k9)  f = Squeeze(f1)  y = MelWeightMatrix(m, w, w, f, f)",
+    ],
+)
+def test_bound_is_the_size_of_the_largest_run(load, nodes):
+    model = parse(VARYING.replace("NODES", nodes))
+    assert named(load(model))["y"].size == largest_run(model)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        pytest.param("m = Sub(n, k1)  b = Cast<to = 2>(m)  s = Cast<to = 7>(b)", id="wraps"),
+        pytest.param("m = Sub(n, k2)  d = Add(m, n)  e = Add(d, k1)  s = Div(k9, e)", id="divisor"),
+        pytest.param("m = Sub(n, k3)  b = Cast<to = 9>(m)  s = Cast<to = 7>(b)", id="truth"),
+        pytest.param(
+            "a = Sub(n, k3)  b = Concat<axis = 0>(a, a)  s = ReduceProd(b)", id="negative factors"
+        ),
+        pytest.param("d = Sub(n, k9)  m = Mod(k1, d)  s = Neg(m)", id="negative modulus"),
+    ],
+)
+def test_interval_that_does_not_hold_is_not_used(load, nodes):
+    model = parse(VARYING.replace("NODES", f"{nodes}  y = ConstantOfShape(s)"))
+    try:
+        assert named(load(model))["y"].size >= largest_run(model) > 0
+    except ob.InvalidInputError:
+        assert requested(load, model) == ["y:0"]
+
+
+def test_axes_with_two_bounds_broadcast_to_the_larger(load):
+    model = parse(VARYING.replace("NODES", "a = Slice(x, n, k2)  y = Add(a, v)"))
+    assert named(load(model))["y"].size == 12 >= largest_run(model)
+
+
+def test_range_whose_step_may_be_near_zero_is_asked_for(load):
+    nodes = "f = Cast<to = 1>(n)  d = Sub(f, f1)  a = Sub(f1, f1)  y = Range(a, f1, d)"
+    assert requested(load, VARYING.replace("NODES", nodes)) == ["y:0"]
+
+
+def test_large_number_beside_a_varying_one_is_not_rounded(load):
+    nodes = f"""a = Constant<value_ints = [{2**53 + 1}]>()  b = Constant<value_ints = [{2**53}]>()
+        both = Concat<axis = 0>(a, n)  back = Gather(both, k0)  s = Sub(back, b)
+        y = ConstantOfShape(s)"""
+    assert requested(load, VARYING.replace("NODES", nodes)) == ["y:0"]
 
 
 class TestRequests:

@@ -16,7 +16,7 @@ QKV = "float[2, 5, 16] x, float[16, 48] w, float[48] b"
 GROUPED = "float[1, 3, 32] q, float[1, 3, 16] k, float[1, 3, 16] v"
 EMBEDDING = "int32[2, 5] ids, float[9, 8] words, float[7, 8] places, float[8] g"
 
-# Inputs, constants and a node. "ms" stands for com.microsoft.
+# Inputs, constants, a node, and perhaps an old operator set. "ms" stands for com.microsoft.
 CASES = [
     ("float[1, 64] x", "int64 s = {4}, int64 n = {16}", 'y = STFT(x, s, "", n)'),
     ("float[1, 64] x, float[16] w", "int64 s = {4}", "y = STFT(x, s, w)"),
@@ -30,6 +30,8 @@ CASES = [
     ("float[2, 3] x, int64[0] none", "", "y = ReduceSum(x, none)"),
     ("float[2, 3] x", "int64[1] k = {0}", "y, i = TopK(x, k)"),
     ("float[2, 3] x", "", "y, mask = Dropout(x)"),
+    ("float[2, 3] x", "", "y, mask = Dropout(x)", 9),
+    ("float[2, 3] x, float[3] p", "", "y, m, v, a, b = BatchNormalization(x, p, p, p, p)", 9),
     ("float[2, 5, 8] x, float[8] g", "", "y, d = SimplifiedLayerNormalization(x, g)"),
     # What the optimizer writes
     ("float x", "", "y = ms.Gelu(x)"),
@@ -42,6 +44,7 @@ CASES = [
     ("float[1, 3, 9, 9] x, float[4, 3, 3, 3] w", "",
      'y = ms.FusedConv<activation = "Relu", strides = [2, 2]>(x, w)'),
     ("float[2, 5, 8] x, float[8] g", "", 'y, "", "", s = ms.SkipLayerNormalization(x, x, g)'),
+    ("float[2, 5, 8] x, float[8] g", "", "y, m, d = ms.SkipLayerNormalization(x, x, g)"),
     ("float[2, 5, 8] x, float[8] g", "",
      'y, "", "", s = ms.SkipSimplifiedLayerNormalization(x, x, g)'),
     (EMBEDDING, "", 'y, m, s = ms.EmbedLayerNormalization(ids, "", words, places, "", g, g)'),
@@ -124,6 +127,15 @@ def test_operator_has_its_kernels_shapes(load, case):
     graph = load(model)
     assert oracle.different(graph, oracle.run(model, oracle.ones(graph))) == {}
     assert not any("assumed" in note for note in graph.notes)
+
+
+def test_cache_has_room_for_the_new_tokens_if_their_total_is_unknown(load):
+    node = "y, keys, values = ms.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>"
+    inputs = f"{GROUPED}, float[1, 2, 4, 8] past, int32[1] last, int32 total"
+    model = one_node(inputs, "", f"{node}(q, k, v, past, past, last, total)")
+    graph = load(model)
+    feeds = oracle.ones(graph) | {"last": np.int32([6]), "total": np.array(7, np.int32)}
+    assert oracle.different(graph, oracle.run(model, feeds)) == {}
 
 
 def sliding(rng, *, dilates=True):

@@ -66,3 +66,17 @@ def test_external_data_is_needed_only_when_it_is_read(tmp_path):
     (tmp_path / "w.bin").unlink()
     with pytest.raises(ob.InvalidInputError, match="missing"):
         ob.load_model(path).operands[1].read()
+
+
+def test_constant_in_a_function_of_another_operator_set_has_its_bytes(write):
+    text = """<ir_version: 10, opset_import: ["": 21, "own": 1]> g () => (y) { y = own.Two() }
+        <domain: "own", opset_import: ["": 18]> Two () => (b) { b = Constant<value_int = 2>() }"""
+    graph = ob.load_model(write(onnx.parser.parse_model(text).SerializeToString(), "m.onnx"))
+    assert graph.operands[0].array() == 2
+
+
+def test_sparse_constant_has_its_dense_size(write):
+    values, indices = numpy_helper.from_array(LARGE[:1]), numpy_helper.from_array(np.array([7]))
+    sparse = helper.make_sparse_tensor(values, indices, [2000])
+    model = model_of([helper.make_node("Constant", [], ["c"], sparse_value=sparse)])
+    assert ob.load_model(write(model.SerializeToString(), "m.onnx")).operands[0].size == 8000
