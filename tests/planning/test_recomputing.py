@@ -23,7 +23,7 @@ def network(seed, layers=5):
     ]
     tasks.append(Task(0, [layers], [2 * layers + 1]))
     tasks += [
-        Task(1, [*sources[k], layers + 2 + k], [layers + 1 + k], may_remake=True)
+        Task(1, [*sources[k], layers + 2 + k], [layers + 1 + k], may_recompute=True)
         for k in reversed(range(layers))
     ]
     return tasks, sizes + [size // 8 for size in sizes]
@@ -57,7 +57,7 @@ def simulate(tasks, sizes, policies):
         return remade[value]
 
     for task in tasks:
-        reads = [fetch(value) if task.may_remake else ("first", value) for value in task.reads]
+        reads = [fetch(value) if task.may_recompute else ("first", value) for value in task.reads]
         runs.append([*reads, *(("first", value) for value in task.writes)])
         for value in [value for value in remade if policies[value] == "each"]:
             del remade[value]

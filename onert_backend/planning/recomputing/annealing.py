@@ -31,7 +31,7 @@ class TaskTable(NamedTuple):
     """The fields of `Task`, in columns. Task k reads `reads[reads_from[k] : reads_from[k + 1]]`."""
 
     cost: NDArray[np.float64]
-    may_remake: NDArray[np.bool_]
+    may_recompute: NDArray[np.bool_]
     reuses: Int64Array  # or NONE
     background: Int64Array
     background_before: Int64Array
@@ -146,7 +146,7 @@ def simulate(tasks: TaskTable, run: Simulation, policy: Int64Array, capacity: in
         while depth:
             task = run.waiting[depth - 1]
             missing = NONE
-            if tasks.may_remake[served]:
+            if tasks.may_recompute[served]:
                 missing = _missing(tasks, run, policy, task, served)
             if missing != NONE:
                 run.waiting[depth] = tasks.writer[missing]  # (2)
@@ -201,7 +201,7 @@ def _perform(
     for k in range(tasks.reads_from[task], tasks.reads_from[task + 1]):
         value = tasks.reads[k]
         found = run.first[value]
-        if tasks.may_remake[served]:
+        if tasks.may_recompute[served]:
             found = _instance(run, policy, value, served)
         run.found[reads] = found
         run.last[found] = event  # (1)

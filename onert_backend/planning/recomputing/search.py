@@ -124,7 +124,7 @@ def _droppable(tasks: Sequence[Task]) -> Int64Array:
     for task in reversed(tasks):
         remade = [value for value in task.writes if value in wanted] if task.replayable else []
         droppable += remade
-        if remade or task.may_remake:
+        if remade or task.may_recompute:
             wanted.update(task.reads)
     return np.array(droppable[::-1], np.int64)
 
@@ -136,7 +136,7 @@ def _table_of(tasks: Sequence[Task], sizes: Sequence[int]) -> TaskTable:
         holder[list(task.holds)] = number
     return TaskTable(
         cost=np.array([task.cost for task in tasks], np.float64),
-        may_remake=np.array([task.may_remake for task in tasks], np.bool_),
+        may_recompute=np.array([task.may_recompute for task in tasks], np.bool_),
         reuses=np.array([NONE if task.reuses is None else task.reuses for task in tasks], np.int64),
         background=np.array([task.background for task in tasks], np.int64),
         background_before=np.array([task.background_before for task in tasks], np.int64),

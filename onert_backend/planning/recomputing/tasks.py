@@ -10,7 +10,7 @@ class Task(NamedTuple):
     Attributes:
         cost: Of running it, in any unit.
         replayable: Whether running it again, any time later, gives the same outputs.
-        may_remake: Whether its inputs may be recomputed for it, as a backward operation's may.
+        may_recompute: Whether its inputs may be recomputed for it, as a backward operation's may.
         reuses: An input whose bytes its first output takes, if nothing reads that input later.
         holds: Values whose first instance lives at least through this task, read or not.
         background: The bytes that are live beside the values while it runs.
@@ -21,7 +21,7 @@ class Task(NamedTuple):
     reads: Sequence[int]
     writes: Sequence[int]
     replayable: bool = False
-    may_remake: bool = False
+    may_recompute: bool = False
     reuses: int | None = None
     holds: Sequence[int] = ()
     background: int = 0

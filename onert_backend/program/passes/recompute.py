@@ -87,7 +87,7 @@ def _tasks(program: Program, graph: Graph, in_place: bool) -> Iterator[Task]:
             reads=[numbers[value] for value in named if program.uses[value][0].time < time],
             writes=[numbers[value] for value in writes],
             replayable=is_pure and instruction.phase is Phase.FORWARD,
-            may_remake=instruction.phase is Phase.BACKWARD,
+            may_recompute=instruction.phase is Phase.BACKWARD,
             reuses=numbers[reused.base] if reused else None,
             background=sum(instruction.access.scratch),
         )

@@ -118,7 +118,7 @@ class StepHistory:
             self.entries, self.intervals, self.seconds, next_starts, strict=False
         ):
             if entry.name == UNPACK:
-                unpack = Task(0, entry.reads, (), may_remake=True)
+                unpack = Task(0, entry.reads, (), may_recompute=True)
                 now = add(unpack, interval.start, min(interval.end, next_start))
                 now = add(Task(0, (), ()), now, next_start)
             else:

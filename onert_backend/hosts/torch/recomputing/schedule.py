@@ -50,12 +50,12 @@ def plan_schedule(problem: StepProblem, capacity: int) -> ReplaySchedule:
     unpacks = 0
     for event in found.events:
         task = problem.tasks[event.task]
-        serves_unpack = event.is_replay or task.may_remake
+        serves_unpack = event.is_replay or task.may_recompute
         if serves_unpack:
             last |= dict.fromkeys(event.reads, unpacks + 1)
         for instance, value in zip(event.writes, task.writes, strict=True):
             born[instance] = value, unpacks + serves_unpack
-        unpacks += task.may_remake
+        unpacks += task.may_recompute
 
     holds = defaultdict(list)
     for instance, last_unpack in last.items():
