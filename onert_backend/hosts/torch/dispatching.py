@@ -4,8 +4,8 @@ A mode is not neutral. PyTorch differs under one in two ways, and each is undone
 
 1. It switches off lazy conjugation, lazy negation and autocast for the mode's handler, and so for
    all that a kernel calls in turn. `OperatorMode` switches them on again.
-2. It differentiates a few operators by other formulas, which round differently. `hide_from_modes`
-   keeps the usual ones.
+2. It differentiates a few operators by other formulas, which round differently or check less.
+   `hide_from_modes` keeps the usual ones.
 """
 
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ _AUTOCAST_KEYS = tuple(
 _CALLED_WITHOUT_AUTOCAST = {"_cdist_forward", "_euclidean_dist", "linalg_pinv"}
 
 _OTHER_DERIVATIVE_UNDER_A_MODE = {
-    *("prod", "cumprod", "masked_fill.Tensor"),
+    *("prod", "cumprod", "masked_fill.Tensor", "linalg_eig", "_linalg_eigh", "ormqr"),
     *("max.default", "min.default", "median.default", "nanmedian.default"),
 }
 

@@ -298,6 +298,16 @@ def test_watching_does_not_change_what_a_kernel_calls(name, capacity):
     assert planned(step, capacity=capacity)() == step()
 
 
+def test_watching_does_not_switch_off_a_derivatives_own_check():
+    def step():
+        x = torch.randn(4, 4, dtype=torch.complex64, requires_grad=True)
+        torch.linalg.eig(x).eigenvectors.sum().real.backward()  # It depends on an arbitrary phase.
+
+    for each in (step, planned(step)):
+        with pytest.raises(RuntimeError, match="ill-defined"):
+            each()
+
+
 def rank_main(rank, store):
     torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     torch.manual_seed(rank)
