@@ -78,9 +78,11 @@ class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
 
 def _keys_without_a_mode(function: Any) -> AbstractContextManager[None]:
     """Give an operator's kernel the keys that it would have had with no mode."""
+    if not isinstance(function, torch._ops.OpOverload) or function.is_view:
+        return nullcontext()
     included, excluded = DispatchKeys.now()
     is_dispatched_in_python = not excluded.has(DispatchKey.Conjugate)
-    if is_dispatched_in_python or not isinstance(function, torch._ops.OpOverload):
+    if is_dispatched_in_python:
         return nullcontext()
     with torch._C._RestorePythonTLSSnapshot():
         excluded_by_caller = torch._C._dispatch_tls_local_exclude_set()

@@ -169,6 +169,9 @@ LAYERS = {
     "give a weight other data": give_a_weight_other_data,
     "give a saved buffer other data": give_a_saved_buffer_other_data,
     "give a saved input other data": give_a_saved_input_other_data,
+    "give a kept input other data": lambda layer, x: give_a_saved_input_other_data(
+        layer, x.cumsum(1)
+    ),
     "give a saved output other data": give_a_saved_output_other_data,
     "set another storage": set_another_storage,
     "write through numpy to what was saved": write_through_numpy_to_what_was_saved,

@@ -57,9 +57,9 @@ class SavedTensor:
         siblings: Those that the same node saved, this one included.
     """
 
-    def __init__(self, tensor: torch.Tensor, saved_input: SavedInput | None = None) -> None:
+    def __init__(self, tensor: torch.Tensor) -> None:
         self.tensor = tensor
-        self.input = saved_input
+        self.input: SavedInput | None = None
         self.value: StorageValue | None = None
         self.siblings: Siblings = []
         self.is_filled = True
@@ -116,6 +116,7 @@ class SavedTensorHooks:
         self._policy = policy
         self._droppable = weakref.WeakSet[SavedTensor]()
         self._inputs: dict[int, SavedInput] = {}  # that are reachable, by their tensor's `id`
+        self._whole_inputs = weakref.WeakSet[SavedInput]()  # Their storages stay in any case.
         self._saving_node = -1  # its sequence number
         self._saving: Siblings = []
         self._filled: Siblings = []  # for the node that is running
@@ -129,7 +130,9 @@ class SavedTensorHooks:
             self._saving_node = node
             self._saving = []
         with unwatched():
-            saved = SavedTensor(tensor.detach(), self._saved_input(tensor))
+            saved = SavedTensor(tensor.detach())
+            if _is_input(tensor):
+                saved.input = self._inputs.setdefault(id(tensor), SavedInput(tensor))
             saved.stand_for(value, self._saving, self._on_death)
         self._droppable.add(saved)
         self._policy.review(value)
@@ -159,23 +162,20 @@ class SavedTensorHooks:
         with unwatched():
             for value in self.values():
                 self._store.hand_over(value)
-            while self._inputs:
-                self._inputs.popitem()[1].let_go()
+            for saved_input in (*self._inputs.values(), *self._whole_inputs):
+                saved_input.let_go()
+        self._inputs.clear()
 
     def _pack_whole(self, tensor: torch.Tensor) -> SavedTensor:
         self._store.note_saved_whole(tensor)
         if tensor.grad_fn is None:
             return SavedTensor(tensor)
         # A node's own output refers to the node, so saving that itself would make a cycle.
-        saved_input = self._saved_input(tensor) if rules.is_plain(tensor) else None
-        return SavedTensor(tensor.detach(), saved_input)
-
-    def _saved_input(self, tensor: torch.Tensor) -> SavedInput | None:
-        """Hold a tensor that is being saved, unless it is an output of the node that saves it."""
-        newest_node = torch.autograd._get_sequence_nr() - 1
-        if tensor.grad_fn is not None and tensor.grad_fn._sequence_nr() == newest_node:
-            return None
-        return self._inputs.setdefault(id(tensor), SavedInput(tensor))
+        saved = SavedTensor(tensor.detach())
+        if rules.is_plain(tensor) and _is_input(tensor):
+            saved.input = SavedInput(tensor)
+            self._whole_inputs.add(saved.input)
+        return saved
 
     def _fill(self, siblings: Siblings) -> None:
         for saved in alive(self._filled):  # They outlive their node if the graph is retained.
@@ -194,3 +194,9 @@ class SavedTensorHooks:
             self._filled_for.end = self._store.now
         if not value.saved:
             self._policy.review(value)
+
+
+def _is_input(tensor: torch.Tensor) -> bool:
+    """Whether a tensor that is being saved is not an output of the node that saves it."""
+    newest_node = torch.autograd._get_sequence_nr() - 1
+    return tensor.grad_fn is None or tensor.grad_fn._sequence_nr() != newest_node
