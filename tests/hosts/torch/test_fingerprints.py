@@ -4,11 +4,13 @@ import ctypes
 import threading
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
 import onert_backend as ob
 from onert_backend.hosts.torch.recomputing.fingerprints import fingerprint
+from onert_backend.hosts.torch.session import AllocatorSession
 from tests.hosts.torch.training import ACTIVATION, ROWS, Training, bits, sine_that, stack
 
 pytestmark = pytest.mark.usefixtures("on_the_heap")
@@ -146,6 +148,14 @@ def test_later_turns_notice_any_64_kib_at_once_and_any_byte_within_16():
     data = random_bytes(2 * MIB)
     assert all(notices(data, slice(MIB, MIB + 65536), turn) for turn in range(1, 17))
     assert any(notices(data, MIB, turn) for turn in range(1, 17))
+
+
+def test_fingerprint_allocates_nothing_that_the_arena_would_have_to_plan():
+    storage, session = random_bytes(2 * MIB).untyped_storage(), AllocatorSession()
+    with session.step(np.empty((0, 2), np.int64)):
+        assert fingerprint(storage, turn=0) != fingerprint(storage, turn=1)
+    session.close()
+    assert session.counts.total_bytes == 0
 
 
 @pytest.mark.parametrize("good_steps", [0, 1], ids=["the first step", "the first by a plan"])

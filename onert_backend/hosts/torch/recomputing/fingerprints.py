@@ -8,6 +8,7 @@ any one word changes a sum. Reading every byte twice would add 2 to 6% to a step
    move on with each turn, so that all are covered within 16 turns.
 """
 
+import numpy as np
 import torch
 
 from onert_backend.hosts.torch.dispatching import unwatched
@@ -35,4 +36,6 @@ def _sums(storage: torch.UntypedStorage, runs: range) -> bytes:
     words = torch.empty(0, dtype=torch.int64, device=storage.device)
     shape = len(runs), _RUN_WORDS
     words.set_(storage, runs.start * _RUN_WORDS, shape, (runs.step * _RUN_WORDS, 1))
-    return words.sum(1).numpy(force=True).tobytes()
+    # In NumPy's memory, since a size that changes with the turn would upset the arena's plan.
+    sums = torch.from_numpy(np.empty(len(runs), np.int64)).to(storage.device)
+    return torch.sum(words, 1, out=sums).numpy(force=True).tobytes()
