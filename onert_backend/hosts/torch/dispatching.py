@@ -17,6 +17,7 @@ import torch
 from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._python_dispatch import TorchDispatchMode
 
+_FAKE_TENSORS = torch._C._TorchDispatchModeKey.FAKE
 _LAZY_KEYS = (DispatchKey.Conjugate, DispatchKey.Negative, DispatchKey.ZeroTensor)
 _AUTOCAST_KEYS = tuple(
     key for name, key in DispatchKey.__members__.items() if name.startswith("Autocast")
@@ -68,35 +69,41 @@ class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, function: Any, types: Any, arguments: tuple[Any, ...] = (), options: Any = None
     ) -> Any:
-        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None:
+        if torch._C._len_torch_dispatch_stack() and torch._C._get_dispatch_mode(_FAKE_TENSORS):
             return function(*arguments, **options or {})  # `DTensor` is only working out shapes.
         if types and any(map(is_wrapper, types)):
             return NotImplemented  # The subclass goes first, and we see what it calls.
-        with _keys_without_a_mode(function):
+        needed = _keys_inside(function)
+        if needed is None:
+            return self._handler(function, arguments, options or {})
+        with _switched_on_again(needed):
             return self._handler(function, arguments, options or {})
 
 
-def _keys_without_a_mode(function: Any) -> AbstractContextManager[None]:
-    """Give an operator's kernel the keys that it would have had with no mode."""
-    if not isinstance(function, torch._ops.OpOverload) or function.is_view:
-        return nullcontext()
+@cache
+def _keys_inside(function: Any) -> DispatchKeySet | None:
+    """Return the keys that stay on inside an operator, or None if its kernel has no use for any."""
+    is_kernel = isinstance(function, torch._ops.OpOverload)
+    if not is_kernel or function.is_view:
+        return None
+    if function.namespace == "aten" and torch.Tag.pointwise in function.tags:
+        return None
+    keys = list(_LAZY_KEYS)
+    if function.overloadpacket.__name__ not in _CALLED_WITHOUT_AUTOCAST:
+        # Where autocast has a kernel, that switches it off.
+        keys += [key for key in _AUTOCAST_KEYS if not function.has_kernel_for_dispatch_key(key)]
+    return reduce(DispatchKeySet.__or__, map(DispatchKeySet, keys))
+
+
+def _switched_on_again(keys: DispatchKeySet) -> AbstractContextManager[None]:
+    """Switch on those of some keys that the mode switched off, and the operator's caller had on."""
     included, excluded = DispatchKeys.now()
     is_dispatched_in_python = not excluded.has(DispatchKey.Conjugate)
     if is_dispatched_in_python:
         return nullcontext()
     with torch._C._RestorePythonTLSSnapshot():
-        excluded_by_caller = torch._C._dispatch_tls_local_exclude_set()
-    needed = _keys_inside(function) - excluded_by_caller
+        needed = keys - torch._C._dispatch_tls_local_exclude_set()
     return torch._C._ForceDispatchKeyGuard(included, excluded - needed)
-
-
-@cache
-def _keys_inside(function: Any) -> DispatchKeySet:
-    """Return the keys that stay on inside an operator. An autocast kernel switches its own off."""
-    keys = list(_LAZY_KEYS)
-    if function.overloadpacket.__name__ not in _CALLED_WITHOUT_AUTOCAST:
-        keys += [key for key in _AUTOCAST_KEYS if not function.has_kernel_for_dispatch_key(key)]
-    return reduce(DispatchKeySet.__or__, map(DispatchKeySet, keys))
 
 
 @contextmanager
