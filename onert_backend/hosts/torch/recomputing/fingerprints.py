@@ -1,7 +1,7 @@
 """A checksum of a storage, to tell whether what was remade is what was dropped.
 
 A storage is cut into runs of 64-bit words, and each run is summed with wrap-around, so a change to
-any one word changes a sum. Reading every byte twice would add 2 to 6% to a step, so:
+any one word changes a sum. Reading every byte twice would add up to 6% to a step, so:
 
 1. In turn 0, every byte counts. That is the turn of any step whose replays have not run before.
 2. In later turns, every byte of a small storage counts, and every 16th run of a large one. The runs
