@@ -81,7 +81,7 @@ def lowest_gap(
             offset = max(offset, sets.high[at])
             at += 1
             passed += 1
-            while at % _PAGE == 0 and at + _PAGE <= stop and _widest_gap(sets, at) < size:
+            while at % _PAGE == 0 and _is_too_narrow(sets, at, stop, size):
                 at += _PAGE
                 passed += 2
                 offset = max(offset, sets.high[at - 1])
@@ -98,13 +98,15 @@ def lowest_gap(
 
 
 @step
-def _widest_gap(sets: RangeSets, first: int) -> int:
-    """Return the widest gap under a range of the page from `first`, which lies within one set."""
+def _is_too_narrow(sets: RangeSets, first: int, stop: int, size: int) -> bool:
+    """Return whether a set has all of the page from `first`, with no gap of `size` bytes in it."""
+    if first + _PAGE > stop:
+        return False
     page = first // _PAGE
     if sets.widest[page] == _UNKNOWN:
         for k in range(first, first + _PAGE):
             sets.widest[page] = max(sets.widest[page], sets.low[k] - sets.high[k - 1])
-    return int(sets.widest[page])
+    return bool(sets.widest[page] < size)
 
 
 @step

@@ -46,7 +46,7 @@ def reorder(program: Program, deadline: Deadline, *, in_place: bool, alignment: 
 
 
 @dataclass(eq=False)
-class _Activation:
+class _ViewGroup:
     """An activation, with its views."""
 
     size: int
@@ -59,8 +59,8 @@ class _OperatorNode:
 
     born: int  # the bytes of its outputs
     scratch: int
-    touched: tuple[_Activation, ...]
-    overwritable: tuple[_Activation, ...]
+    touched: tuple[_ViewGroup, ...]
+    overwritable: tuple[_ViewGroup, ...]
     needs: int  # all that must come before it
     reads_input: bool
     is_deferred: bool = False  # No input leads to it, so it runs just before it is first needed.
@@ -74,7 +74,7 @@ class _OperatorNode:
         return sum(tensor.size for tensor in self.touched) + self.scratch - reused
 
 
-class _Path(NamedTuple):
+class _BeamPath(NamedTuple):
     """Some operators in an order."""
 
     peak: int
@@ -123,11 +123,11 @@ def _dependencies(operations: Sequence[Operation]) -> Iterator[int]:
 def _nodes(
     calls: list[Instruction], end: Instruction, in_place: bool, alignment: int
 ) -> list[_OperatorNode]:
-    tensors: dict[Value, _Activation] = {}
+    tensors: dict[Value, _ViewGroup] = {}
     written: set[Value] = set()
 
-    def tensor(value: Value) -> _Activation:
-        return tensors.setdefault(value, _Activation(padded(value.size, alignment)))
+    def tensor(value: Value) -> _ViewGroup:
+        return tensors.setdefault(value, _ViewGroup(padded(value.size, alignment)))
 
     nodes = []
     needs = _dependencies([call.operation for call in calls if call.operation])
@@ -187,7 +187,7 @@ class _Beam:
         ready = tuple(number for number in moves if not self._nodes[number].waits_for)
         # No order peaks below its largest operation, so lower peaks need not be told apart.
         floor = max((node.least_peak for node in self._nodes), default=0)
-        start = _Path(peak=floor, live=live, done=0, last=None, choices=ready, history=None)
+        start = _BeamPath(peak=floor, live=live, done=0, last=None, choices=ready, history=None)
         # With little work it finishes one branch at a time, which a wider beam can lose sight of.
         narrow = [start]
         for _ in moves:
@@ -211,10 +211,10 @@ class _Beam:
             order.append(number)
         return order[::-1]
 
-    def _lengthen(self, beam: list[_Path], allowance: int) -> list[_Path]:
+    def _lengthen(self, beam: list[_BeamPath], allowance: int) -> list[_BeamPath]:
         """Return the paths one operator longer that so much work finds, the best first."""
         max_work = self._work + allowance
-        reached: dict[int, _Path] = {}
+        reached: dict[int, _BeamPath] = {}
         for path in beam:
             for longer in self._worth_trying(path, max_work):
                 if longer.done not in reached or longer.peak < reached[longer.done].peak:
@@ -223,7 +223,7 @@ class _Beam:
                 break
         return sorted(reached.values(), key=lambda path: (path.peak, path.live, path.done))
 
-    def _worth_trying(self, path: _Path, max_work: int) -> list[_Path]:
+    def _worth_trying(self, path: _BeamPath, max_work: int) -> list[_BeamPath]:
         """Return the longer paths: just one, if it frees memory and raises no peak."""
         ready = self._ready(path)
         tried = []
@@ -236,7 +236,7 @@ class _Beam:
                 break
         return tried
 
-    def _ready(self, path: _Path) -> tuple[int, ...]:
+    def _ready(self, path: _BeamPath) -> tuple[int, ...]:
         """Return what can run next. What became ready last comes first, to finish its branch."""
         if path.last is None:
             return path.choices
@@ -246,7 +246,7 @@ class _Beam:
         self._work += len(followers) + len(path.choices) // 256
         return freed + path.choices[:taken] + path.choices[taken + 1 :]
 
-    def _move(self, path: _Path, chosen: int, choices: tuple[int, ...]) -> _Path:
+    def _move(self, path: _BeamPath, chosen: int, choices: tuple[int, ...]) -> _BeamPath:
         peak, live, done, _, _, history = path
         for number in (*_bits(self._nodes[chosen].deferred & ~done), chosen):
             node = self._nodes[number]
@@ -258,4 +258,4 @@ class _Beam:
             peak = max(peak, live + node.born + node.scratch - reused)
             live += node.born - sum(tensor.size for tensor in dying)
             self._work += max(len(node.touched), 1)
-        return _Path(peak, live, done, chosen, choices, history)
+        return _BeamPath(peak, live, done, chosen, choices, history)
