@@ -18,6 +18,8 @@ from onert_backend.errors import (
     PlanError,
     StateError,
 )
+from onert_backend.finetuning.epochs import TrainingProgress
+from onert_backend.finetuning.job import TrainingResult, train
 from onert_backend.fitting.verdict import Advice, Fit
 from onert_backend.formats.models import load_model
 from onert_backend.formats.plans import load_plan, save_plan
@@ -50,8 +52,6 @@ from onert_backend.tensors.update import Update, UpdateBatch
 from onert_backend.training.builder import TensorBuilder
 from onert_backend.training.checkpoint import load_checkpoint, save_checkpoint
 from onert_backend.training.tensor_manager import TensorManager
-from onert_backend.tuning.epochs import TrainingProgress
-from onert_backend.tuning.job import TrainingResult, train
 
 __all__ = [
     "SGD",

@@ -92,6 +92,7 @@ def plan_model(
     optimizer: Optimizer | None = None,
     batch: int | None = None,
     train_last: int | None = None,
+    weights: str | Sequence[str] = (),
     recompute: bool = False,
     accumulate: int | None = None,
     operators: OperatorSet | None = None,
@@ -113,6 +114,7 @@ def plan_model(
         optimizer: Plan for training with it.
         batch: In training with a `capacity`, the default is the largest that fits.
         train_last: Train only this many layers with weights, counted from the end.
+        weights: Train only those whose names match one of these patterns.
         recompute: Drop activations and compute them again for the backward pass: the least extra
             work found that fits the capacity, or with none the smallest arena.
         accumulate: Keep the gradients whole, average them over this many runs, and then update.
@@ -135,6 +137,7 @@ def plan_model(
         train_last=train_last,
         recompute=recompute,
         accumulate=accumulate,
+        weights=weights,
         alignment=alignment,
         runtime=ANY_RUNTIME if operators is None else operators.runtime,
     )

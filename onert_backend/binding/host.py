@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from onert_backend.binding.calls import Call, Direction, Routine
-from onert_backend.binding.kernels import Kernels
+from onert_backend.binding.launcher import Launcher
 from onert_backend.binding.tensors import Tensors
 from onert_backend.errors import InvalidInputError
 from onert_backend.operators.interface import OperatorSet
@@ -52,7 +52,7 @@ class Host:
     def __init__(
         self,
         calls: Iterable[Call],
-        kernels: Kernels,
+        launcher: Launcher,
         operators: Mapping[str, Any],
         loss: Function | Loss | str | None = None,
         *,
@@ -64,7 +64,7 @@ class Host:
                 f"as CONV_2D, not {operators!r}."
             )
         self._arrays = arrays
-        self._kernels = kernels
+        self._launcher = launcher
         self._sets = [*{each: None for each in operators.values() if isinstance(each, OperatorSet)}]
         self._functions: dict[tuple[str, Direction], Callable[[Call], Any]] = {}
 
@@ -83,14 +83,14 @@ class Host:
                 missing.append(key)
         _check_present(missing)
         for operator_set, its_calls in calls_by_set.items():
-            kernels.prepare(operator_set, its_calls)
+            launcher.prepare(operator_set, its_calls)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Enter the context that each set's kernels run in."""
         with ExitStack() as contexts:
             for operator_set in self._sets:
-                contexts.enter_context(operator_set.running(self._kernels.backend))
+                contexts.enter_context(operator_set.running(self._launcher.backend))
             yield
 
     def perform(self, call: Call) -> Any:
@@ -109,10 +109,10 @@ class Host:
 
     def _function_for(self, call: Call, given: Any) -> Callable[[Call], Any] | None:
         if isinstance(given, OperatorSet):
-            return partial(self._kernels.perform, given)
+            return partial(self._launcher.perform, given)
         if call.direction == "loss" and isinstance(given, Loss | str) and self._sets:
             loss = Loss(given) if isinstance(given, str) else given
-            return self._kernels.loss_function(self._sets[0], loss)
+            return self._launcher.loss_function(self._sets[0], loss)
         function = getattr(given, call.direction, None if call.direction == "backward" else given)
         if not callable(function):
             return None

@@ -12,7 +12,7 @@ from onert_backend.backend.interface import Backend
 from onert_backend.binding.calls import Call, Calls
 from onert_backend.binding.constants import Constants
 from onert_backend.binding.host import Function, Host
-from onert_backend.binding.kernels import Kernels
+from onert_backend.binding.launcher import Launcher
 from onert_backend.binding.matching import as_planned
 from onert_backend.binding.occupancy import occupy
 from onert_backend.binding.poison import dying_bytes
@@ -105,7 +105,7 @@ class BoundModel:
             bound.load()
             on_failure.pop_all()
         self._constants = Constants(self.registry, graph, self._calls)
-        self._kernels = Kernels(graph, backend)
+        self._launcher = Launcher(graph, backend)
         self._updates = Updates(self.registry, plan, bound)
 
         steps = plan.program.instructions
@@ -206,7 +206,7 @@ class BoundModel:
     def close(self) -> None:
         """Free the memory. The tensors can no longer be used."""
         with self.registry.held():
-            self._kernels.clear()
+            self._launcher.clear()
             self._bound.close()
 
     def __enter__(self) -> Self:
@@ -246,7 +246,7 @@ class BoundModel:
         """Hold the model, fold its constants, and yield the host for some more calls."""
         with self._in_use():
             calls = [*self._constants.pending_calls, *calls]
-            host = Host(calls, self._kernels, operators, loss, arrays=arrays)
+            host = Host(calls, self._launcher, operators, loss, arrays=arrays)
             with host.running():
                 self._constants.fold(host)
                 yield host

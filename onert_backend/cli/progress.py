@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from onert_backend._values import format_bytes
 from onert_backend.cli.output import complain
+from onert_backend.finetuning.epochs import TrainingProgress
 from onert_backend.planning.budget import Progress
-from onert_backend.tuning.epochs import TrainingProgress
 
 _SHOW_AFTER_SECONDS = 0.3
 

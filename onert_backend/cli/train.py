@@ -14,10 +14,10 @@ from onert_backend.cli.arguments import option
 from onert_backend.cli.output import complain, say, say_facts
 from onert_backend.cli.progress import TrainingWatcher
 from onert_backend.errors import InvalidInputError
+from onert_backend.finetuning import job
+from onert_backend.finetuning.job import TrainingResult
 from onert_backend.fitting.verdict import Fact
 from onert_backend.program.weights import some_of
-from onert_backend.tuning import job
-from onert_backend.tuning.job import TrainingResult
 
 _INTERRUPTED = 130  # the status of a program that Ctrl-C has ended
 

@@ -8,6 +8,7 @@ from onert_backend.operators.layers import (
     UNCLAMPED,
     Activation,
     Arithmetic,
+    Binary,
     Clamp,
     Conversion,
     Curve,
@@ -16,7 +17,6 @@ from onert_backend.operators.layers import (
     Pooling,
     Product,
     Reduction,
-    Sign,
     Sliding,
 )
 from onert_backend.operators.moves import reshape
@@ -25,17 +25,18 @@ from onert_backend.program.inference import is_folded
 
 
 def activation(curve: Curve, node: Reading, a: float = 0.0, b: float = 0.0) -> Activation:
+    require(curve is not Curve.ELU or a >= 0, "its alpha is negative")
     return Activation(node.count, curve, float(a), float(b))
 
 
-def arithmetic(sign: Sign, node: Reading, clamp: Clamp = UNCLAMPED) -> Arithmetic:
+def arithmetic(function: Binary, node: Reading, clamp: Clamp = UNCLAMPED) -> Arithmetic:
     require(len(node.operation.inputs) == 2, "it has other than two inputs")
     rank = max(map(len, (node.shape(0), node.shape(1), node.output)))
     left = at_rank(node.shape(0), rank)
     right = at_rank(node.shape(1), rank)
     output = at_rank(node.output, rank)
     require_broadcast([left, right], output)
-    return Arithmetic(sign, left, right, output, clamp)
+    return Arithmetic(function, left, right, output, clamp)
 
 
 def product(node: Reading, stated: Product) -> Product:

@@ -150,7 +150,7 @@ class Clip(NamedTuple):
     length: int
 
 
-class Sign(enum.Enum):
+class Binary(enum.Enum):
     """A function of two values."""
 
     ADD = enum.auto()
@@ -171,7 +171,7 @@ class Arithmetic(NamedTuple):
     inputs for the rest.
     """
 
-    sign: Sign
+    function: Binary
     left: Shape
     right: Shape
     output: Shape
@@ -314,3 +314,10 @@ Layer: TypeAlias = (
     | Conversion
     | Literal
 )
+
+
+def settings_of(layer: Layer) -> tuple[int | None, ...]:
+    """Return the places of the inputs that a layer takes for fixed, and has no derivative for."""
+    if isinstance(layer, Clip):
+        return 1, 2
+    return (layer.padding_place,) if isinstance(layer, Rearrangement) else ()

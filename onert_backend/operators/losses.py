@@ -4,19 +4,21 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from onert_backend._values import whole_number
 from onert_backend.errors import InvalidInputError
-from onert_backend.ir.graph import Graph, Operation
+from onert_backend.ir.graph import Graph
 from onert_backend.operators.layers import (
     Activation,
     Around,
     Criterion,
     Curve,
+    Layer,
     LossKind,
     Softmax,
 )
+from onert_backend.operators.moves import is_reshape
 from onert_backend.operators.reading import UnsupportedError
 from onert_backend.operators.translation import layer_of
-from onert_backend.program.rules import Reuse, rule_for
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Loss:
     weight: float = 1.0
 
     def __post_init__(self) -> None:
+        for name in ("axis", "samples"):
+            if getattr(self, name) is not None:
+                whole_number(getattr(self, name), f"The loss's {name}", minimum=1)
         if self.kind not in tuple(LossKind):
             raise InvalidInputError(
                 f'There is no loss "{self.kind}". Use one of: {", ".join(LossKind)}.'
@@ -84,17 +89,17 @@ def ending_of(graph: Graph) -> Ending | None:
     for position, operation in reversed(list(enumerate(main.operations))):
         if wanted not in operation.outputs:
             continue
-        if rule_for(operation).reuse is not Reuse.VIEW and operation.type != "Dropout":
-            return _as_ending(graph, position, operation)
+        try:
+            layer = layer_of(graph, operation)
+        except UnsupportedError:
+            return None
+        if not is_reshape(layer, graph.operands[operation.given_inputs[0]].shape):
+            return _as_ending(position, layer)
         wanted = operation.given_inputs[0]
     return None
 
 
-def _as_ending(graph: Graph, position: int, operation: Operation) -> Ending | None:
-    try:
-        layer = layer_of(graph, operation)
-    except UnsupportedError:
-        return None
+def _as_ending(position: int, layer: Layer) -> Ending | None:
     if isinstance(layer, Softmax):
         name = "log-softmax" if layer.is_log else "softmax"
         return Ending(position, name, LossKind.CROSS_ENTROPY, layer)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from onert_backend.ir.operand import Shape
-from onert_backend.operators.layers import Around, Box, Move, Rearrangement
+from onert_backend.operators.layers import Around, Box, Layer, Move, Rearrangement
 from onert_backend.operators.reading import Reading, at_rank, axis_of, require, require_broadcast
 from onert_backend.program.constants import transposed_axes
 
@@ -17,6 +17,11 @@ def strides_of(shape: Shape) -> tuple[int, ...]:
 
 def reshape(node: Reading) -> Rearrangement:
     return _filling((node.count,), 0, (1,))
+
+
+def is_reshape(layer: Layer, shape: Shape) -> bool:
+    """Return whether a layer gives the values of a first input of this shape, as they are."""
+    return isinstance(layer, Rearrangement) and layer == _filling((math.prod(shape),), 0, (1,))
 
 
 def transpose(node: Reading) -> Rearrangement:

@@ -12,6 +12,7 @@ from onert_backend.operators.common import activation
 from onert_backend.operators.layers import (
     Around,
     BatchNorm,
+    Binary,
     Clip,
     Convolution,
     Curve,
@@ -21,7 +22,6 @@ from onert_backend.operators.layers import (
     Pooling,
     Product,
     Reduction,
-    Sign,
     Sliding,
     Softmax,
 )
@@ -115,9 +115,9 @@ def _matmul(node: Reading) -> Product:
     return common.product(node, Product(left, right, ()))
 
 
-def _arithmetic(sign: Sign, node: Reading) -> Layer:
+def _arithmetic(function: Binary, node: Reading) -> Layer:
     require("axis" not in node.options, "it broadcasts as before opset 7")
-    return common.arithmetic(sign, node)
+    return common.arithmetic(function, node)
 
 
 def _clip(node: Reading) -> Layer:
@@ -226,21 +226,21 @@ _PLAIN_CURVES = {
     "Sqrt": Curve.SQRT,
     "Tanh": Curve.TANH,
 }
-_SIGNS = {
-    "Add": Sign.ADD,
-    "Div": Sign.DIVIDE,
-    "Max": Sign.MAXIMUM,
-    "Min": Sign.MINIMUM,
-    "Mul": Sign.MULTIPLY,
-    "PRelu": Sign.PRELU,
-    "Pow": Sign.POWER,
-    "Sub": Sign.SUBTRACT,
-    "Sum": Sign.ADD,
+_BINARIES = {
+    "Add": Binary.ADD,
+    "Div": Binary.DIVIDE,
+    "Max": Binary.MAXIMUM,
+    "Min": Binary.MINIMUM,
+    "Mul": Binary.MULTIPLY,
+    "PRelu": Binary.PRELU,
+    "Pow": Binary.POWER,
+    "Sub": Binary.SUBTRACT,
+    "Sum": Binary.ADD,
 }
 
 LAYERS: dict[str, Callable[[Reading], Layer]] = {
     **{name: partial(activation, curve) for name, curve in _PLAIN_CURVES.items()},
-    **{name: partial(_arithmetic, sign) for name, sign in _SIGNS.items()},
+    **{name: partial(_arithmetic, function) for name, function in _BINARIES.items()},
     **dict.fromkeys(("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"), moves.reshape),
     **dict.fromkeys(("Cast", "CastLike"), common.cast),
     "AveragePool": partial(_pool, is_largest=False),

@@ -9,13 +9,13 @@ from onert_backend.operators.common import activation
 from onert_backend.operators.layers import (
     UNCLAMPED,
     Around,
+    Binary,
     Clamp,
     Convolution,
     Curve,
     Layer,
     Pooling,
     Product,
-    Sign,
     Sliding,
     Softmax,
 )
@@ -98,8 +98,8 @@ def _batch_matmul(node: Reading) -> Product:
     return common.product(node, Product(node.shape(0), node.shape(1), (), *transposes))
 
 
-def _arithmetic(sign: Sign, node: Reading) -> Layer:
-    return common.arithmetic(sign, node, _fused(node))
+def _arithmetic(function: Binary, node: Reading) -> Layer:
+    return common.arithmetic(function, node, _fused(node))
 
 
 def _softmax(node: Reading, *, is_log: bool) -> Softmax:
@@ -157,21 +157,21 @@ _PLAIN_CURVES = {
     "SQUARE": Curve.SQUARE,
     "TANH": Curve.TANH,
 }
-_SIGNS = {
-    "ADD": Sign.ADD,
-    "DIV": Sign.DIVIDE,
-    "MAXIMUM": Sign.MAXIMUM,
-    "MINIMUM": Sign.MINIMUM,
-    "MUL": Sign.MULTIPLY,
-    "POW": Sign.POWER,
-    "PRELU": Sign.PRELU,
-    "SQUARED_DIFFERENCE": Sign.SQUARED_DIFFERENCE,
-    "SUB": Sign.SUBTRACT,
+_BINARIES = {
+    "ADD": Binary.ADD,
+    "DIV": Binary.DIVIDE,
+    "MAXIMUM": Binary.MAXIMUM,
+    "MINIMUM": Binary.MINIMUM,
+    "MUL": Binary.MULTIPLY,
+    "POW": Binary.POWER,
+    "PRELU": Binary.PRELU,
+    "SQUARED_DIFFERENCE": Binary.SQUARED_DIFFERENCE,
+    "SUB": Binary.SUBTRACT,
 }
 
 LAYERS: dict[str, Callable[[Reading], Layer]] = {
     **{name: partial(activation, curve) for name, curve in _PLAIN_CURVES.items()},
-    **{name: partial(_arithmetic, sign) for name, sign in _SIGNS.items()},
+    **{name: partial(_arithmetic, function) for name, function in _BINARIES.items()},
     **dict.fromkeys(("EXPAND_DIMS", "RESHAPE", "SQUEEZE"), moves.reshape),
     **dict.fromkeys(("CAST", "DEQUANTIZE"), common.cast),
     **dict.fromkeys(("CONCATENATION", "PACK"), _concatenation),

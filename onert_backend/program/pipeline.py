@@ -1,5 +1,6 @@
 """The way from a Graph and the user's choices to a Program that is ready to be placed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from onert_backend._values import whole_number
@@ -35,7 +36,7 @@ class ModelOptions:
     optimizer: Optimizer | None = None
     batch: int | None = None
     train_last: int | None = None
-    weights: tuple[str, ...] = ()
+    weights: str | Sequence[str] = ()
     recompute: bool = False
     accumulate: int | None = None
     alignment: int = MODEL_ALIGNMENT
@@ -45,6 +46,10 @@ class ModelOptions:
         for name in ("batch", "train_last", "accumulate", "alignment"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(getattr(self, name), name, minimum=1))
+        patterns = (self.weights,) if isinstance(self.weights, str) else tuple(self.weights)
+        object.__setattr__(self, "weights", patterns)
+        if patterns and self.train_last is not None:
+            raise InvalidInputError("Give --train-last or --weights, not both.")
         if not isinstance(self.optimizer, Optimizer | None):
             raise InvalidInputError(
                 f"The optimizer is an Adam, AdamW or SGD, not {self.optimizer!r}."

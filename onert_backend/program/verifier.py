@@ -46,14 +46,14 @@ class _ShadowMemory:
 
     def write(self, start: int, end: int, write: _Write) -> None:
         if start < end:
-            first = (bisect_left(self._starts, start))
-            past = (bisect_right(self._starts, end))
+            first = bisect_left(self._starts, start)
+            past = bisect_right(self._starts, end)
             self._holders[first:past] = write, self._holders[past - 1]
             self._starts[first:past] = start, end
 
     def holders(self, start: int, end: int) -> list[_Write | None]:
-        first = (bisect_right(self._starts, start) - 1)
-        past = (bisect_left(self._starts, end))
+        first = bisect_right(self._starts, start) - 1
+        past = bisect_left(self._starts, end)
         return self._holders[first:past] if start < end else []
 
 
@@ -94,8 +94,8 @@ class _Interpreter:
 
     def _reads(self, instruction: Instruction) -> list[_Read]:
         reads = [self._whole(value) for value in present(instruction.reads)]
-        source = (instruction.source)
-        result = (instruction.result)
+        source = instruction.source
+        result = instruction.result
         skipped = instruction.access.view_start
         if source is not None and result is not None and skipped is not None:
             if not 0 <= skipped <= source.size - result.size:

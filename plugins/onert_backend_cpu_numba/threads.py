@@ -47,10 +47,12 @@ def in_parallel(work: Callable[[int], object], shares: int) -> None:
 
 @cache
 def cores() -> int:
-    """Return how many cores this process may use."""
+    """Return how many cores this process may use, or fewer if `OMP_NUM_THREADS` says so."""
     process = psutil.Process()
     allowed = len(process.cpu_affinity() or ()) if hasattr(process, "cpu_affinity") else 0
-    return allowed or os.cpu_count() or 1
+    count = allowed or os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(count, int(limit) or count) if limit.isdecimal() else count
 
 
 class _Job:

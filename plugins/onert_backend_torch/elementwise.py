@@ -1,4 +1,4 @@
-"""Activations, broadcast arithmetic, sums and products."""
+"""Activations, broadcast arithmetic and sums."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from onert_backend import operators as layers
-from onert_backend.operators import Curve, Kernel, Sign, Views
+from onert_backend.operators import Binary, Curve, Kernel, Views
 from onert_backend_torch.common import aten, bytes_of, clamp, put, unclamp
 
 
@@ -108,7 +108,7 @@ def _bounds(inputs: Views, like: Any) -> list[Any]:
     ]
 
 
-class _Sign(NamedTuple):
+class _Binary(NamedTuple):
     """The result of `a` and `b`, and then the derivative of each, which also takes `dy`."""
 
     result: Callable[[Any, Any], Any]
@@ -124,24 +124,24 @@ def _to_the_smaller(a: Any, b: Any, dy: Any) -> Any:
     return _to_the_larger(b, a, dy)
 
 
-_SIGNS = {
-    Sign.ADD: _Sign(torch.add, lambda a, b, dy: dy, lambda a, b, dy: dy),
-    Sign.SUBTRACT: _Sign(torch.sub, lambda a, b, dy: dy, lambda a, b, dy: -dy),
-    Sign.MULTIPLY: _Sign(torch.mul, lambda a, b, dy: dy * b, lambda a, b, dy: dy * a),
-    Sign.DIVIDE: _Sign(torch.div, lambda a, b, dy: dy / b, lambda a, b, dy: -dy * (a / b) / b),
-    Sign.MAXIMUM: _Sign(torch.maximum, _to_the_larger, _to_the_smaller),
-    Sign.MINIMUM: _Sign(torch.minimum, _to_the_smaller, _to_the_larger),
-    Sign.SQUARED_DIFFERENCE: _Sign(
+_BINARIES = {
+    Binary.ADD: _Binary(torch.add, lambda a, b, dy: dy, lambda a, b, dy: dy),
+    Binary.SUBTRACT: _Binary(torch.sub, lambda a, b, dy: dy, lambda a, b, dy: -dy),
+    Binary.MULTIPLY: _Binary(torch.mul, lambda a, b, dy: dy * b, lambda a, b, dy: dy * a),
+    Binary.DIVIDE: _Binary(torch.div, lambda a, b, dy: dy / b, lambda a, b, dy: -dy * (a / b) / b),
+    Binary.MAXIMUM: _Binary(torch.maximum, _to_the_larger, _to_the_smaller),
+    Binary.MINIMUM: _Binary(torch.minimum, _to_the_smaller, _to_the_larger),
+    Binary.SQUARED_DIFFERENCE: _Binary(
         lambda a, b: (a - b).square_(),
         lambda a, b, dy: 2 * dy * (a - b),
         lambda a, b, dy: 2 * dy * (b - a),
     ),
-    Sign.POWER: _Sign(
+    Binary.POWER: _Binary(
         torch.pow,
         lambda a, b, dy: torch.where(b == 0, 0, dy * b * a ** (b - 1)),
         lambda a, b, dy: torch.where(a == 0, 0, dy * a**b * a.log()),
     ),
-    Sign.PRELU: _Sign(
+    Binary.PRELU: _Binary(
         lambda a, b: torch.where(a > 0, a, a * b),
         lambda a, b, dy: torch.where(a > 0, dy, dy * b),
         lambda a, b, dy: torch.where(a > 0, 0, dy * a),
@@ -155,7 +155,7 @@ class Arithmetic(Kernel):
         self.temporaries = 3 * bytes_of(layer.output)
 
     def forward(self, inputs: Views, outputs: Views, scratch: Any) -> None:
-        put(outputs[0], _SIGNS[self._layer.sign].result(*self._sides(inputs)))
+        put(outputs[0], _BINARIES[self._layer.function].result(*self._sides(inputs)))
         clamp(outputs[0], self._layer.clamp)
 
     def backward(
@@ -169,7 +169,7 @@ class Arithmetic(Kernel):
         layer = self._layer
         unclamp(output_derivatives[0], outputs[0], layer.clamp)
         dy = output_derivatives[0].view(layer.output)
-        _, *derivatives = _SIGNS[layer.sign]
+        _, *derivatives = _BINARIES[layer.function]
         left, right = self._sides(inputs)
         shapes = layer.left, layer.right
         for target, derivative, shape in zip(input_derivatives, derivatives, shapes, strict=True):
@@ -200,48 +200,3 @@ class Reduction(Kernel):
     ) -> None:
         shape, reduced, scale = self._layer
         put(input_derivatives[0], output_derivatives[0].mul_(scale).view(reduced).expand(shape))
-
-
-class Product(Kernel):
-    def __init__(self, layer: layers.Product) -> None:
-        self._layer = layer
-        stack = layer.output[:-2]
-        self.temporaries = bytes_of(*((*stack, *shape[-2:]) for shape in (layer.left, layer.right)))
-
-    def forward(self, inputs: Views, outputs: Views, scratch: Any) -> None:
-        layer = self._layer
-        y = outputs[0].view(layer.output)
-        torch.matmul(self._factor(inputs, 0), self._factor(inputs, 1), out=y)
-        if layer.scale != 1:
-            y.mul_(layer.scale)
-        if layer.bias:
-            y.add_(inputs[2].view(layer.bias), alpha=layer.bias_scale)
-        clamp(y, layer.clamp)
-
-    def backward(
-        self,
-        inputs: Views,
-        outputs: Views,
-        output_derivatives: Views,
-        input_derivatives: Views,
-        scratch: Any,
-    ) -> None:
-        layer = self._layer
-        unclamp(output_derivatives[0], outputs[0], layer.clamp)
-        dy = output_derivatives[0].view(layer.output)
-        if layer.bias and input_derivatives[2] is not None:
-            put(input_derivatives[2], layer.bias_scale * dy.sum_to_size(layer.bias))
-        if layer.scale != 1:
-            dy.mul_(layer.scale)
-        if input_derivatives[0] is not None:
-            target = self._factor(input_derivatives, 0)
-            target.copy_((dy @ self._factor(inputs, 1).mT).sum_to_size(target.shape))
-        if input_derivatives[1] is not None:
-            target = self._factor(input_derivatives, 1)
-            target.copy_((self._factor(inputs, 0).mT @ dy).sum_to_size(target.shape))
-
-    def _factor(self, tensors: Views, place: int) -> Any:
-        layer = self._layer
-        stored = tensors[place].view(layer.right if place else layer.left)
-        is_transposed = layer.transposes_right if place else layer.transposes_left
-        return stored.mT if is_transposed else stored

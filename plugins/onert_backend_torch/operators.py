@@ -9,7 +9,7 @@ import torch
 import onert_backend as ob
 from onert_backend import operators as layers
 from onert_backend.operators import Criterion, Kernel, LossKind
-from onert_backend_torch import elementwise, normalizations, rearranging, windows
+from onert_backend_torch import elementwise, normalizations, products, rearranging, windows
 
 _LEGACY_DEFAULT_STREAM = 1  # the driver's handle for the stream that PyTorch starts on
 
@@ -23,7 +23,7 @@ _KERNELS: dict[type, Callable[[Any], Kernel]] = {
     layers.LayerNorm: normalizations.LayerNorm,
     layers.Literal: rearranging.Literal,
     layers.Pooling: windows.Pooling,
-    layers.Product: elementwise.Product,
+    layers.Product: products.Product,
     layers.Rearrangement: rearranging.Rearrangement,
     layers.Reduction: elementwise.Reduction,
     layers.Softmax: normalizations.Softmax,

@@ -69,7 +69,9 @@ class Convolution(_Windowed):
         y = self._images(outputs[0], self._output)
         settings = self._strides, self._padding, self._dilations, self._groups
         for part in self._parts():
-            y[part] = torch.conv2d(self._padded(x[part]), self._weights(weights), bias, *settings)
+            y[part] = torch.conv2d(
+                self._padded(x[part]), self._as_filters(weights), bias, *settings
+            )
         clamp(outputs[0], self._layer.clamp)
 
     def backward(
@@ -89,7 +91,7 @@ class Convolution(_Windowed):
             return
         # Of a factor that is not kept, only the shape is needed, which its derivative has too.
         x = self._images(dx if inputs[0] is None else inputs[0], self._input)
-        weights = self._weights(gradient if inputs[1] is None else inputs[1])
+        weights = self._as_filters(gradient if inputs[1] is None else inputs[1])
         settings = self._strides, self._padding, self._dilations, False, [0, 0], self._groups
         wanted = [dx is not None, gradient is not None, False]
         if gradient is not None:
@@ -101,12 +103,12 @@ class Convolution(_Windowed):
                 cropped = self._unpadded(image) if any(self._margins) else image
                 self._images(dx, self._input)[part] = cropped
             if gradient is not None:
-                self._weights(gradient).add_(term)
+                self._as_filters(gradient).add_(term)
 
     def _padded(self, x: Any) -> Any:
         return functional.pad(x, self._margins) if any(self._margins) else x
 
-    def _weights(self, flat: Any) -> Any:
+    def _as_filters(self, flat: Any) -> Any:
         if self._filters_last:
             return flat.view(*self._filter, -1).movedim(-1, 0)
         return self._images(flat, self._filter)

@@ -245,5 +245,7 @@ def test_page_takes_resnet_from_its_file_to_tflite_micro(shared, tmp_path, monke
         return interpreter.get_output(0)
 
     trained = in_tflite_micro("trained.tflite")
-    np.testing.assert_allclose(trained, infer(bound("trained.tflite"), images[:1]), atol=1e-5)
+    np.testing.assert_allclose(
+        trained, infer(bound("trained.tflite"), images[:1], ob.get_operators()), atol=1e-5
+    )
     assert in_tflite_micro(source)[0, 3] < 0.5 < trained[0, 3]

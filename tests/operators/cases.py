@@ -257,7 +257,7 @@ CURVES = [
     ("SQRT Sqrt", torch.sqrt, {}),
 ]
 _OF_POSITIVES = (torch.log, torch.rsqrt, torch.reciprocal, torch.sqrt, torch.pow, torch.div)
-SIGNS = [
+BINARIES = [
     ("ADD Add Sum", torch.add),
     ("DIV Div", torch.div),
     ("MAXIMUM Max", torch.maximum),
@@ -275,7 +275,7 @@ def curve(name, function, options, rng):
     return Case(name, [draw(rng, *some_shape(rng, 0))], function, options)
 
 
-def sign(name, function, rng):
+def binary(name, function, rng):
     shape = some_shape(rng, 0)
     draw = positive if function in _OF_POSITIVES else floats
     fused = pick(rng, *FUSED) if name in ("ADD", "DIV", "MUL", "SUB") else "NONE"
@@ -456,6 +456,6 @@ DRAWS = {kind.__name__: (kind, count) for kind, count in KINDS.items()}
 for names, function, options in CURVES:
     for name in names.split():
         DRAWS[" ".join((name, *options))] = partial(curve, name, function, options), 3
-for names, function in SIGNS:
+for names, function in BINARIES:
     for name in names.split():
-        DRAWS[name] = partial(sign, name, function), 8
+        DRAWS[name] = partial(binary, name, function), 8

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 import onert_backend as ob
-from onert_backend_cpu_numba.operators import convolutions, sharing
+from onert_backend_cpu_numba.operators import convolutions, work_sharing
 from tests.operators import cases
 from tests.operators.case import Case, check
 
@@ -28,7 +28,7 @@ def test_outputs_and_derivatives_are_pytorchs(name, kind):
 
 @pytest.mark.parametrize("kind", cases.KINDS, ids=lambda kind: kind.__name__)
 def test_any_share_of_the_work_gives_the_same(kind, monkeypatch):
-    monkeypatch.setattr(sharing, "_LEAST_VALUES", 1)
+    monkeypatch.setattr(work_sharing, "_LEAST_VALUES", 1)
     for seed in range(100, 100 + cases.KINDS[kind] // 2):
         rng = np.random.default_rng(seed)
         monkeypatch.setattr(convolutions, "_MOST_COPIED_WEIGHTS", cases.pick(rng, 0, 10**9))
@@ -42,8 +42,8 @@ def test_any_share_of_the_work_gives_the_same(kind, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_arithmetic_is_shared_along_any_axis(seed, monkeypatch):
-    monkeypatch.setattr(sharing, "_LEAST_VALUES", 1)
-    check(cases.sign("MUL", torch.mul, np.random.default_rng(seed)), ob.get_operators(threads=3))
+    monkeypatch.setattr(work_sharing, "_LEAST_VALUES", 1)
+    check(cases.binary("MUL", torch.mul, np.random.default_rng(seed)), ob.get_operators(threads=3))
 
 
 def test_product_longer_than_one_call_of_blas():

@@ -13,6 +13,7 @@ from onnx.helper import make_node
 from torch.nn import functional
 
 import onert_backend as ob
+from onert_backend.ir.graph import Provenance
 from onert_backend.operators import UnsupportedError
 from onert_backend_cpu_numba.threads import in_parallel
 from onert_backend_torch.operators import TorchOperators
@@ -257,3 +258,21 @@ def test_error_in_any_share_reaches_the_caller():
 def test_bad_name_or_option_is_refused(name, options, message):
     with pytest.raises(ob.OnertBackendError, match=message):
         ob.get_operators(name, **options)
+
+
+@pytest.mark.parametrize(("name", "settings"), [("Clip", []), ("Pad", [np.int64([0, 0])])])
+def test_setting_that_trains_is_refused(name, settings):
+    x, bound = np.ones(3, np.float32), np.array(2, np.float32)
+    graph = graph_of(Case(name, [x, *settings, bound], None), [0], [(3,)])
+    operands = [replace(each, provenance=Provenance.PARAMETER) for each in graph.operands]
+    graph = replace(graph, operands=tuple(operands))
+    source = ob.Operator(forward=lambda: None, backward=lambda: None)
+    model = ob.bind(ob.plan_model(graph, optimizer=ob.SGD()), graph)
+    with model, pytest.raises(ob.InvalidInputError, match=f"a setting of {name}"):
+        model.run({**ob.get_operators(), "Source": source}, loss=lambda: None)
+
+
+def test_elu_whose_output_hides_its_sign_is_refused():
+    graph = graph_of(Case("Elu", [np.ones(3, np.float32)], None, {"alpha": -1.0}), [], [(3,)])
+    with pytest.raises(UnsupportedError, match="negative"):
+        ob.get_operators().kernel_for(graph, graph.subgraphs[0].operations[-1])

@@ -8,12 +8,12 @@ from onert_backend.program.program import Overlap, Phase, Program, present
 
 def overlap(program: Program) -> Program:
     """State every overlap that the kernels allow. The aliases must be stated already."""
-    footprints = (footprints_of(program))
-    overlaps = ([])
+    footprints = footprints_of(program)
+    overlaps = []
     for time, instruction in enumerate(program.instructions):
-        source = (instruction.source)
-        result = (instruction.result)
-        lead = (instruction.access.lead)
+        source = instruction.source
+        result = instruction.result
+        lead = instruction.access.lead
         if instruction.phase is not Phase.FORWARD or source is None or result is None:
             continue
         if lead is None or footprints[result].owner is not result:

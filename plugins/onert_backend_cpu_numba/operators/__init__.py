@@ -16,15 +16,15 @@ import onert_backend as ob
 from onert_backend import operators as layers
 from onert_backend.operators import Kernel
 from onert_backend_cpu_numba.operators import (
+    channelwise,
     convolutions,
-    depthwise,
     elementwise,
     normalizations,
     products,
     rearranging,
 )
-from onert_backend_cpu_numba.operators.kernels.floats import Floats
-from onert_backend_cpu_numba.operators.kernels.matrices import BlasThreads
+from onert_backend_cpu_numba.operators.loops.floats import Floats
+from onert_backend_cpu_numba.operators.loops.matrices import BlasThreads
 from onert_backend_cpu_numba.threads import cores
 
 _BLAS = BlasThreads()
@@ -32,7 +32,7 @@ _BLAS = BlasThreads()
 
 def _convolution(layer: layers.Convolution, threads: int) -> Kernel:
     is_depthwise = layer.groups == layer.channels == layer.filters
-    return (depthwise.Depthwise if is_depthwise else convolutions.Convolution)(layer, threads)
+    return (channelwise.Depthwise if is_depthwise else convolutions.Convolution)(layer, threads)
 
 
 _KERNELS: dict[type, Callable[..., Kernel]] = {
@@ -43,7 +43,7 @@ _KERNELS: dict[type, Callable[..., Kernel]] = {
     layers.Conversion: rearranging.Conversion,
     layers.Convolution: _convolution,
     layers.Literal: rearranging.Literal,
-    layers.Pooling: depthwise.Pooling,
+    layers.Pooling: channelwise.Pooling,
     layers.Product: products.Product,
     layers.Rearrangement: rearranging.Rearrangement,
     layers.Reduction: elementwise.Reduction,

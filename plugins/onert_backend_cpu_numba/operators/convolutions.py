@@ -7,11 +7,11 @@ import numpy as np
 
 from onert_backend import operators as layers
 from onert_backend.operators import UNCLAMPED, Kernel, Sliding, Views
-from onert_backend_cpu_numba.operators.kernels import strips
-from onert_backend_cpu_numba.operators.kernels.floats import Floats, Indices
-from onert_backend_cpu_numba.operators.kernels.lanes import LANES
-from onert_backend_cpu_numba.operators.kernels.patches import Axis, Image
-from onert_backend_cpu_numba.operators.sharing import (
+from onert_backend_cpu_numba.operators.loops import strips
+from onert_backend_cpu_numba.operators.loops.floats import Floats, Indices
+from onert_backend_cpu_numba.operators.loops.lanes import LANES
+from onert_backend_cpu_numba.operators.loops.patches import Axis, Image
+from onert_backend_cpu_numba.operators.work_sharing import (
     MULTIPLICATIONS_PER_VALUE,
     even_ranges,
     shares_of,

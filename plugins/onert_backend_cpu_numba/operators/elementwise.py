@@ -4,11 +4,11 @@ import math
 
 from onert_backend import operators as layers
 from onert_backend.operators import UNCLAMPED, Curve, Kernel, Views
-from onert_backend_cpu_numba.operators.kernels import curves, walks
-from onert_backend_cpu_numba.operators.kernels.floats import Floats
-from onert_backend_cpu_numba.operators.kernels.lanes import LANES
+from onert_backend_cpu_numba.operators.loops import curves, walks
+from onert_backend_cpu_numba.operators.loops.floats import Floats
+from onert_backend_cpu_numba.operators.loops.lanes import LANES
 from onert_backend_cpu_numba.operators.routes import Walk, whole
-from onert_backend_cpu_numba.operators.sharing import over_ranges, shares_of
+from onert_backend_cpu_numba.operators.work_sharing import over_ranges, shares_of
 
 
 class Activation(Kernel):
@@ -70,15 +70,15 @@ class FusedClamp:
 class Arithmetic(Kernel):
     def __init__(self, layer: layers.Arithmetic, threads: int) -> None:
         self._formula = walks.Formula(
-            walks.Kind[layer.sign.name], walks.Wanted.RESULT, *layer.clamp, scale=1.0
+            walks.Kind[layer.function.name], walks.Wanted.RESULT, *layer.clamp, scale=1.0
         )
         self._clamp = FusedClamp(layer.clamp, math.prod(layer.output), threads)
         left = whole(layer.left)
         right = whole(layer.right)
         output = whole(layer.output)
         self._result = Walk(layer.output, threads, output, left=left, right=right)
-        is_linear = layer.sign in (layers.Sign.ADD, layers.Sign.SUBTRACT)
-        is_product = layer.sign is layers.Sign.MULTIPLY
+        is_linear = layer.function in (layers.Binary.ADD, layers.Binary.SUBTRACT)
+        is_product = layer.function is layers.Binary.MULTIPLY
 
         def derivative(own: layers.Box, *, is_left: bool) -> Walk:
             return Walk(

@@ -4,9 +4,9 @@ import math
 
 from onert_backend import operators as layers
 from onert_backend.operators import Criterion, Kernel, LossKind, Views
-from onert_backend_cpu_numba.operators.kernels import normalizing, softmax
-from onert_backend_cpu_numba.operators.kernels.floats import Floats
-from onert_backend_cpu_numba.operators.sharing import over_ranges, shares_of
+from onert_backend_cpu_numba.operators.loops import normalizing, softmax
+from onert_backend_cpu_numba.operators.loops.floats import Floats
+from onert_backend_cpu_numba.operators.work_sharing import over_ranges, shares_of
 
 _VALUES_PER_EXPONENTIAL = 20  # those that a plain loop passes in the time of one
 

@@ -8,10 +8,10 @@ import numpy as np
 from onert_backend import operators as layers
 from onert_backend.operators import Kernel, Views, strides_of
 from onert_backend_cpu_numba.operators.elementwise import FusedClamp
-from onert_backend_cpu_numba.operators.kernels.floats import Floats
-from onert_backend_cpu_numba.operators.kernels.matrices import Stack, multiply_stacks
+from onert_backend_cpu_numba.operators.loops.floats import Floats
+from onert_backend_cpu_numba.operators.loops.matrices import Stack, multiply_stacks
 from onert_backend_cpu_numba.operators.routes import Shape, Walk, whole
-from onert_backend_cpu_numba.operators.sharing import MULTIPLICATIONS_PER_VALUE, shares_of
+from onert_backend_cpu_numba.operators.work_sharing import MULTIPLICATIONS_PER_VALUE, shares_of
 from onert_backend_cpu_numba.threads import in_parallel
 
 _GRAIN = 16  # rows or columns of a product

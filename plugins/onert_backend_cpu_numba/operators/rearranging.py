@@ -6,7 +6,7 @@ import numpy as np
 
 from onert_backend import operators as layers
 from onert_backend.operators import Kernel, Views
-from onert_backend_cpu_numba.operators.kernels.floats import Floats
+from onert_backend_cpu_numba.operators.loops.floats import Floats
 from onert_backend_cpu_numba.operators.routes import Walk
 
 

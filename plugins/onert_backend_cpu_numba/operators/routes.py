@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from onert_backend.operators import Box, strides_of
-from onert_backend_cpu_numba.operators.kernels import walks
-from onert_backend_cpu_numba.operators.kernels.floats import Floats
-from onert_backend_cpu_numba.operators.kernels.lanes import LANES
-from onert_backend_cpu_numba.operators.sharing import shares_of
+from onert_backend_cpu_numba.operators.loops import walks
+from onert_backend_cpu_numba.operators.loops.floats import Floats
+from onert_backend_cpu_numba.operators.loops.lanes import LANES
+from onert_backend_cpu_numba.operators.work_sharing import shares_of
 from onert_backend_cpu_numba.threads import in_parallel
 
 Shape = tuple[int, ...]

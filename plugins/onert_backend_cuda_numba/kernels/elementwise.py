@@ -7,9 +7,9 @@ from numba.cuda import types
 
 import onert_backend as ob
 from onert_backend_cuda_numba.device import Kernel
+from onert_backend_cuda_numba.kernels.dialect import dialect
 from onert_backend_cuda_numba.kernels.numbers import Pointer, number_of, pointers, unsigned
 from onert_backend_cuda_numba.kernels.packs import lanes_for, pack_access
-from onert_backend_cuda_numba.kernels.target import target
 
 
 @cache
@@ -27,7 +27,7 @@ def fill(width: int) -> Kernel:
             store(pack, tensor, first, count)
 
     parameters = (*pointers(stored), types.int64, types.uint64)
-    return Kernel(fill_kernel, parameters, target.THREADS * lanes)
+    return Kernel(fill_kernel, parameters, dialect.THREADS * lanes)
 
 
 def can_convert(to: ob.DataType, source: ob.DataType) -> bool:
@@ -55,7 +55,7 @@ def convert(to: ob.DataType, source: ob.DataType) -> Kernel:
             store(new, tensor, first, count)
 
     parameters = (*pointers(new_type, old_type), types.int64)
-    return Kernel(convert_kernel, parameters, target.THREADS * lanes)
+    return Kernel(convert_kernel, parameters, dialect.THREADS * lanes)
 
 
 @cache
@@ -76,4 +76,4 @@ def accumulate(data_type: ob.DataType) -> Kernel:
             store(total, tensor, first, count)
 
     parameters = (*pointers(stored, stored), types.int64)
-    return Kernel(accumulate_kernel, parameters, target.THREADS * lanes)
+    return Kernel(accumulate_kernel, parameters, dialect.THREADS * lanes)

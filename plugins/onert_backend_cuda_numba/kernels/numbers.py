@@ -7,7 +7,7 @@ import numpy as np
 from numba.cuda import types
 
 import onert_backend as ob
-from onert_backend_cuda_numba.kernels.target import target
+from onert_backend_cuda_numba.kernels.dialect import dialect
 
 Pointer: TypeAlias = Any
 """A kernel's parameter that is indexed like an array, but has no length and no checks."""
@@ -24,17 +24,17 @@ class Number(NamedTuple):
     narrow: Callable[[Any], Any]
 
 
-@target.step
+@dialect.step
 def _unchanged(value: Any) -> Any:
     return value
 
 
-@target.step
+@dialect.step
 def _widen_bfloat16(bits: Any) -> Any:
     return np.uint32(np.uint32(bits) << 16).view(np.float32)
 
 
-@target.step
+@dialect.step
 def _narrow_bfloat16(value: Any) -> Any:
     """Round to the nearest even. The instruction for this would rule out GPUs before Ampere."""
     bits = np.float32(value).view(np.uint32)
@@ -46,7 +46,9 @@ def _narrow_bfloat16(value: Any) -> Any:
 _FLOATS = {
     ob.DataType.FLOAT64: Number(np.float64, np.float64, _unchanged, _unchanged),
     ob.DataType.FLOAT32: Number(np.float32, np.float32, _unchanged, _unchanged),
-    ob.DataType.FLOAT16: Number(np.uint16, np.float32, target.widen_float16, target.narrow_float16),
+    ob.DataType.FLOAT16: Number(
+        np.uint16, np.float32, dialect.widen_float16, dialect.narrow_float16
+    ),
     ob.DataType.BFLOAT16: Number(np.uint16, np.float32, _widen_bfloat16, _narrow_bfloat16),
 }
 

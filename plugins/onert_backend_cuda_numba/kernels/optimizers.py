@@ -10,10 +10,10 @@ from numba.cuda import types
 
 import onert_backend as ob
 from onert_backend_cuda_numba.device import Kernel
+from onert_backend_cuda_numba.kernels.dialect import dialect
 from onert_backend_cuda_numba.kernels.numbers import Pointer, number_of, pointers
 from onert_backend_cuda_numba.kernels.packs import lanes_for, pack_access
 from onert_backend_cuda_numba.kernels.table import CHUNK, PARAMETERS, Row, row_of
-from onert_backend_cuda_numba.kernels.target import target
 
 _STEP = types.NamedUniTuple(types.float64, len(ob.UpdateStep._fields), ob.UpdateStep)
 
@@ -24,9 +24,9 @@ def update(weight_type: ob.DataType, gradient_type: ob.DataType, moments: int) -
     stored, real, widen, narrow = number_of(weight_type)
     gradient_stored, _, widen_gradient, _ = number_of(gradient_type)
     lanes = lanes_for(real)
-    threads = target.THREADS
+    threads = dialect.THREADS
     load, store = pack_access(lanes)
-    weights_at, gradients_at, reals_at = map(target.pointer_to, (stored, gradient_stored, real))
+    weights_at, gradients_at, reals_at = map(dialect.pointer_to, (stored, gradient_stored, real))
     change_of = _rule(moments, real)
     can_have_master = stored is not real
 
@@ -87,9 +87,9 @@ def _rule(moments: int, real: Any) -> Callable[..., Any]:
     def adam(slope: Any, m: Any, v: Any, lane: int, step: ob.UpdateStep) -> Any:
         m[lane] = real(step.beta1) * m[lane] + real(step.rest1) * slope
         v[lane] = real(step.beta2) * v[lane] + real(step.rest2) * (slope * slope)
-        return real(step.rate) * m[lane] / (target.sqrt(v[lane]) + real(step.epsilon))
+        return real(step.rate) * m[lane] / (dialect.sqrt(v[lane]) + real(step.epsilon))
 
-    return target.step((descent, momentum, adam)[moments])
+    return dialect.step((descent, momentum, adam)[moments])
 
 
 @cache
@@ -97,9 +97,9 @@ def sum_squares(gradient_type: ob.DataType) -> Kernel:
     """Have each block that gets a chunk write its sum of squares, in float64 and a fixed order."""
     stored, _, widen, _ = number_of(gradient_type)
     lanes = lanes_for(stored)
-    threads = target.THREADS
+    threads = dialect.THREADS
     load, _ = pack_access(lanes)
-    gradients_at = target.pointer_to(stored)
+    gradients_at = dialect.pointer_to(stored)
 
     def sum_squares_kernel(
         chunks: int, first_row: Row, others: Pointer, other_count: int, sums: Pointer

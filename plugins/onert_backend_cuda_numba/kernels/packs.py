@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from onert_backend_cuda_numba.kernels.dialect import dialect
 from onert_backend_cuda_numba.kernels.numbers import Pointer
-from onert_backend_cuda_numba.kernels.target import target
 
 _WIDEST_ACCESS = 16
 
@@ -26,9 +26,9 @@ def lanes_for(*stored: Any) -> int:
 @cache
 def pack_access(lanes: int) -> tuple[_Move, _Move]:
     """Return `load` and `store`, for the pack at `first` in a tensor of `count` values."""
-    is_aligned, load_wide, store_wide = target.wide_access(lanes)
+    is_aligned, load_wide, store_wide = dialect.wide_access(lanes)
 
-    @target.step
+    @dialect.step
     def load(pack: Any, tensor: Pointer, first: int, count: int) -> None:
         if first + lanes <= count and is_aligned(tensor):
             load_wide(pack, tensor, first)
@@ -36,7 +36,7 @@ def pack_access(lanes: int) -> tuple[_Move, _Move]:
             for lane in range(lanes):  # Spare lanes repeat the last value, to be defined.
                 pack[lane] = tensor[min(first + lane, count - 1)]
 
-    @target.step
+    @dialect.step
     def store(pack: Any, tensor: Pointer, first: int, count: int) -> None:
         if first + lanes <= count and is_aligned(tensor):
             store_wide(pack, tensor, first)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from numba.cuda import types
 
+from onert_backend_cuda_numba.kernels.dialect import dialect
 from onert_backend_cuda_numba.kernels.numbers import Pointer
-from onert_backend_cuda_numba.kernels.target import target
 
-CHUNK = 16 * target.THREADS
+CHUNK = 16 * dialect.THREADS
 """The values in a chunk: a few packs for each thread, over which to spread finding the row."""
 
 
@@ -36,7 +36,7 @@ PARAMETERS: tuple[Any, ...] = (
 )
 
 
-@target.step
+@dialect.step
 def row_of(chunk: int, first_row: Row, others: Pointer, other_count: int) -> Row:
     begun, limit = 0, other_count  # bounds on how many start at or before the chunk
     while begun < limit:

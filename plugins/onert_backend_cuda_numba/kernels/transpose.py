@@ -15,11 +15,11 @@ from numba import cuda
 from numba.cuda import types
 
 from onert_backend_cuda_numba.device import Kernel
+from onert_backend_cuda_numba.kernels.dialect import dialect
 from onert_backend_cuda_numba.kernels.numbers import Pointer, pointers, unsigned
-from onert_backend_cuda_numba.kernels.target import target
 
-_AREA = target.TILE_SIDE**2
-_SHORT_SIDES = (target.TILE_SIDE // 16, target.TILE_SIDE // 4, target.TILE_SIDE)
+_AREA = dialect.TILE_SIDE**2
+_SHORT_SIDES = (dialect.TILE_SIDE // 16, dialect.TILE_SIDE // 4, dialect.TILE_SIDE)
 _BANKS = 32
 
 
@@ -30,7 +30,7 @@ class Tile(NamedTuple):
 
 def tile_for(rows: int, columns: int) -> Tile:
     """Return the thinnest tile that spans the short side of a matrix, or else the square one."""
-    short = next((side for side in _SHORT_SIDES if side >= min(rows, columns)), target.TILE_SIDE)
+    short = next((side for side in _SHORT_SIDES if side >= min(rows, columns)), dialect.TILE_SIDE)
     return Tile(short, _AREA // short) if rows < columns else Tile(_AREA // short, short)
 
 
@@ -39,8 +39,8 @@ def transpose(width: int, tile: Tile) -> Kernel:
     """Transpose matrices of values of `width` bytes."""
     stored = unsigned(width)
     tile_rows, tile_columns = tile
-    threads = target.THREADS
-    turns = _AREA // target.THREADS
+    threads = dialect.THREADS
+    turns = _AREA // dialect.THREADS
     # Padding spreads the columns that a warp reads over the banks of shared memory.
     pitch = tile_columns + max(1, _BANKS // tile_rows)
     padded_area = tile_rows * pitch

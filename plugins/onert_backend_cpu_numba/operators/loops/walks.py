@@ -4,8 +4,8 @@ import enum
 from typing import NamedTuple
 
 from onert_backend.jit import step
-from onert_backend_cpu_numba.operators.kernels.floats import Floats, Indices, entry
-from onert_backend_cpu_numba.operators.kernels.lanes import (
+from onert_backend_cpu_numba.operators.loops.floats import Floats, Indices, entry
+from onert_backend_cpu_numba.operators.loops.lanes import (
     LANES,
     Lanes,
     between,
@@ -15,7 +15,7 @@ from onert_backend_cpu_numba.operators.kernels.lanes import (
     total,
     where,
 )
-from onert_backend_cpu_numba.operators.kernels.runs import (
+from onert_backend_cpu_numba.operators.loops.runs import (
     clamped,
     copy_run,
     load_first,
@@ -24,7 +24,7 @@ from onert_backend_cpu_numba.operators.kernels.runs import (
 
 
 class Kind(enum.IntEnum):
-    """The core's signs, by name. Compiled code holds these numbers, so they are its own."""
+    """The core's binary functions, by name. Compiled code holds these numbers, so it owns them."""
 
     ADD = enum.auto()
     SUBTRACT = enum.auto()
@@ -38,7 +38,7 @@ class Kind(enum.IntEnum):
 
 
 class Wanted(enum.IntEnum):
-    """The result of a sign, or the derivative of one of its sides."""
+    """The result of a function, or the derivative of one of its sides."""
 
     RESULT = enum.auto()
     LEFT = enum.auto()

@@ -16,7 +16,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 from onert_backend_cpu_numba.movement import emit_transposed
-from onert_backend_cpu_numba.operators.kernels.floats import FLOATS, emits
+from onert_backend_cpu_numba.operators.loops.floats import FLOATS, emits
 
 LANES = 8
 

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from onert_backend.errors import InvalidInputError
+from onert_backend.finetuning.samples import Rows, Samples, in_parts
 from onert_backend.ir.operand import Shape
-from onert_backend.tuning.samples import Rows, Samples, in_parts
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # of a zip's member: the lengths of its two last fields
 _HOW = "Write it with numpy.savez(path, inputs=..., labels=...), or give a folder of images."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onert_backend.jit import step
-from onert_backend_cpu_numba.operators.kernels.floats import Floats, entry
+from onert_backend_cpu_numba.operators.loops.floats import Floats, entry
 
 
 class Fibres(NamedTuple):

@@ -7,11 +7,12 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from onnx.helper import make_node
 from torch import nn
 from torch.nn import functional
 
 import onert_backend as ob
-from tests.binding.models import residual
+from tests.binding.models import onnx_model, residual
 from tests.operators import networks
 
 
@@ -188,3 +189,21 @@ def test_summary_says_which_loss_was_taken(cli, dense, npz, out):
     assert "cross-entropy, on the logits before the model's softmax" in (
         cli("train", dense, npz(), "-o", out).out
     )
+
+
+def _ending_in(write, last):
+    nodes = [make_node("MatMul", ["x", "w"], ["a"]), make_node("Softmax", ["a"], ["p"]), last]
+    constants = {"w": np.eye(6, 4, dtype=np.float32), "low": np.float32(1e-7)}
+    model = onnx_model(nodes, {"x": ["n", 6]}, {"y": ["n", 4]}, constants)
+    return write(model.SerializeToString(), "m.onnx")
+
+
+def test_softmax_is_found_behind_what_changes_no_value(write, npz, tmp_path):
+    model = _ending_in(write, make_node("Cast", ["p"], ["y"], to=1))
+    assert "before the model's softmax" in ob.train(model, npz(), tmp_path / "t.onnx").loss_reason
+
+
+def test_probabilities_are_never_taken_for_logits(write, npz, tmp_path):
+    model = _ending_in(write, make_node("Clip", ["p", "low"], ["y"]))
+    with pytest.raises(ob.InvalidInputError, match="gives probabilities"):
+        ob.train(model, npz(), tmp_path / "t.onnx")

@@ -1,8 +1,8 @@
 """Steps over a run of neighbouring values, of any length."""
 
 from onert_backend.jit import step
-from onert_backend_cpu_numba.operators.kernels.floats import Floats
-from onert_backend_cpu_numba.operators.kernels.lanes import (
+from onert_backend_cpu_numba.operators.loops.floats import Floats
+from onert_backend_cpu_numba.operators.loops.lanes import (
     LANES,
     Lanes,
     between,

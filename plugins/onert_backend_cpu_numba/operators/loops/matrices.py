@@ -11,8 +11,8 @@ from numba import extending, types
 from numba.core import cgutils
 
 from onert_backend.jit import step
-from onert_backend_cpu_numba.operators.kernels.floats import FLOATS, Floats, Indices, emits, entry
-from onert_backend_cpu_numba.operators.kernels.runs import add_run, copy_run, fill_run, sum_of_run
+from onert_backend_cpu_numba.operators.loops.floats import FLOATS, Floats, Indices, emits, entry
+from onert_backend_cpu_numba.operators.loops.runs import add_run, copy_run, fill_run, sum_of_run
 
 # BLAS packs a whole side of a product into buffers of its own, so longer ones go in parts.
 _LONGEST_SIDE = 1024

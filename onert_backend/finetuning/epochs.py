@@ -15,10 +15,10 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from onert_backend.errors import DivergenceError, InvalidInputError
+from onert_backend.finetuning.samples import Samples
+from onert_backend.finetuning.session import Score, Session
 from onert_backend.training.checkpoint import load_checkpoint, save_checkpoint
 from onert_backend.training.checkpoint_file import open_checkpoint
-from onert_backend.tuning.samples import Samples
-from onert_backend.tuning.session import Score, Session
 
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 

@@ -8,9 +8,9 @@ samples. Then the strip is *staged* in scratch.
 from typing import NamedTuple
 
 from onert_backend.jit import step
-from onert_backend_cpu_numba.operators.kernels.floats import Floats, Indices, entry, is_given
-from onert_backend_cpu_numba.operators.kernels.lanes import LANES
-from onert_backend_cpu_numba.operators.kernels.matrices import (
+from onert_backend_cpu_numba.operators.loops.floats import Floats, Indices, entry, is_given
+from onert_backend_cpu_numba.operators.loops.lanes import LANES
+from onert_backend_cpu_numba.operators.loops.matrices import (
     Matrix,
     add_rows,
     fill_rows,
@@ -19,8 +19,8 @@ from onert_backend_cpu_numba.operators.kernels.matrices import (
     some_columns,
     some_rows,
 )
-from onert_backend_cpu_numba.operators.kernels.patches import Image, transfer
-from onert_backend_cpu_numba.operators.kernels.runs import (
+from onert_backend_cpu_numba.operators.loops.patches import Image, transfer
+from onert_backend_cpu_numba.operators.loops.runs import (
     clamp_run,
     copy_run,
     fill_run,

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from onert_backend import operators as layers
 from onert_backend.operators import UNCLAMPED, Kernel, Sliding, Views
 from onert_backend_cpu_numba.operators.convolutions import axis_of, padded
-from onert_backend_cpu_numba.operators.kernels import windows
-from onert_backend_cpu_numba.operators.kernels.floats import Floats
-from onert_backend_cpu_numba.operators.kernels.lanes import LANES
-from onert_backend_cpu_numba.operators.sharing import shares_of
+from onert_backend_cpu_numba.operators.loops import windows
+from onert_backend_cpu_numba.operators.loops.floats import Floats
+from onert_backend_cpu_numba.operators.loops.lanes import LANES
+from onert_backend_cpu_numba.operators.work_sharing import shares_of
 from onert_backend_cpu_numba.threads import in_parallel
 
 _TILE_PIXELS = 1024
@@ -168,16 +168,16 @@ class Depthwise(_Tiled):
         total = self._table(first)
         for other in others:
             total += self._table(other)
-        for in_table, in_tensor in self._pairs(total, *wanted):
+        for in_table, in_tensor in self._matched(total, *wanted):
             in_tensor[...] = in_table
 
     def _set_filters(self, scratch: Floats, weights: Floats, bias: Floats | None = None) -> None:
         table = self._table(scratch)
         table.fill(0)
-        for in_table, in_tensor in self._pairs(table, weights, bias):
+        for in_table, in_tensor in self._matched(table, weights, bias):
             in_table[...] = in_tensor
 
-    def _pairs(
+    def _matched(
         self, table: NDArray[Any], weights: Floats | None, bias: Floats | None = None
     ) -> list[tuple[NDArray[Any], NDArray[Any]]]:
         """Return views of the same values in a table and in the tensors, by channel and by tap."""

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import onert_backend as ob
-from onert_backend.tuning import epochs
+from onert_backend.finetuning import epochs
 from tests.binding.models import residual
 
 OPTIONS = {"batch": 5, "epochs": 3}
@@ -93,7 +93,7 @@ def test_weights_that_overflow_in_the_last_step_are_not_written(dense, npz, out)
         ({"seed": 1}, "another --seed"),
         ({"optimizer": "adamw"}, "another --optimizer"),
         ({"loss": "mse"}, "another"),
-        ({"train_last": 1}, "another count of weights"),
+        ({"train_last": 1}, "another choice of weights"),
         ({"epochs": 2}, "has reached epoch 3"),
         ({"model": residual(batch=1, activation="NONE")}, "another model"),
         ({"labels": np.zeros(22)}, "another set of data"),
@@ -114,3 +114,12 @@ def test_checkpoint_of_another_run_is_refused_and_kept(
 def test_file_that_is_no_checkpoint_is_not_overwritten(dense, npz, write, out):
     with pytest.raises(ob.InvalidInputError, match="not a checkpoint"):
         ob.train(dense, npz(), out, checkpoint=write("my notes", "notes.txt"))
+
+
+def test_checkpoint_of_other_weights_is_refused_with_no_variables_to_tell(
+    dense, npz, out, checkpoint
+):
+    options = {"optimizer": "sgd", "checkpoint": checkpoint}
+    ob.train(dense, npz(), out, weights="t0", **options)
+    with pytest.raises(ob.InvalidInputError, match="another choice of weights"):
+        ob.train(dense, npz(), out, weights="t1", **options)

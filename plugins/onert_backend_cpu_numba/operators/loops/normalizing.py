@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from onert_backend.jit import step
-from onert_backend_cpu_numba.operators.kernels.floats import Floats, entry, is_given
-from onert_backend_cpu_numba.operators.kernels.lanes import LANES, between, splat, total, where
-from onert_backend_cpu_numba.operators.kernels.runs import load_first, store_first, sum_of_run
+from onert_backend_cpu_numba.operators.loops.floats import Floats, entry, is_given
+from onert_backend_cpu_numba.operators.loops.lanes import LANES, between, splat, total, where
+from onert_backend_cpu_numba.operators.loops.runs import load_first, store_first, sum_of_run
 
 
 class Norm(NamedTuple):

@@ -9,11 +9,11 @@ from typing import BinaryIO
 import numpy as np
 
 from onert_backend.errors import InvalidInputError
+from onert_backend.finetuning.arrays import read_arrays
+from onert_backend.finetuning.epochs import TrainingProgress, Watcher
+from onert_backend.finetuning.model_file import input_of
+from onert_backend.finetuning.samples import Samples
 from onert_backend.ir.graph import Graph
-from onert_backend.tuning.arrays import read_arrays
-from onert_backend.tuning.epochs import TrainingProgress, Watcher
-from onert_backend.tuning.model_file import input_of
-from onert_backend.tuning.samples import Samples
 
 
 class DataReader:
@@ -37,7 +37,10 @@ class DataReader:
         self._folder = folder
         self._files = files
         self._watcher = watcher
-        self._scaling = [np.ravel(each).astype(float).tolist() for each in (mean, deviation)]
+        try:
+            self._scaling = [np.ravel(each).astype(float).tolist() for each in (mean, deviation)]
+        except (TypeError, ValueError):
+            raise InvalidInputError("The mean and the std are numbers, or lists of them.") from None
         self._has_read_images = False
 
     def read(
@@ -48,7 +51,7 @@ class DataReader:
             if not path.is_dir():
                 file = self._files.enter_context(path.open("rb"))
                 return read_arrays(path, file, self._sample, self._new_spool)
-            from onert_backend.tuning.images import Pixels, read_images  # This loads Pillow.
+            from onert_backend.finetuning.images import Pixels, read_images  # This loads Pillow.
 
             self._has_read_images = True
             pixels = Pixels.of(self._sample, self._is_onnx, *self._scaling)

@@ -14,9 +14,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from onert_backend.errors import InvalidInputError
+from onert_backend.finetuning.samples import Array, Rows, Samples
 from onert_backend.ir.operand import Shape
 from onert_backend.program.weights import some_of
-from onert_backend.tuning.samples import Array, Rows, Samples
 
 _FORMATS = "AVIF", "BMP", "GIF", "HEIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"
 # Pillow may lack a decoder for these, and a photo must not be taken for a stray file.
@@ -161,7 +161,9 @@ def _decoded(path: Path, pixels: Pixels) -> Array:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=formats) as stored:
             stored.draft(None, (2 * max(height, width),) * 2)  # A large JPEG decodes smaller.
             image = ImageOps.exif_transpose(stored)
-            if image.mode.startswith("I"):  # Converting would cut 16 bits off at 255.
+            if image.mode in ("F", "I"):
+                raise ValueError("its pixels have 32 bits, and so no known range")
+            if image.mode.startswith("I;16"):  # Converting would cut 16 bits off at 255.
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             image = image.convert(_MODES[pixels.channels])
     except Exception as error:  # The decoders raise errors of every type on a damaged file.

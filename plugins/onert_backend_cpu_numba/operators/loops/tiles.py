@@ -7,9 +7,9 @@ image is, and its padding is really there.
 from typing import NamedTuple
 
 from onert_backend.jit import step
-from onert_backend_cpu_numba.operators.kernels.floats import Floats
-from onert_backend_cpu_numba.operators.kernels.lanes import LANES, splat, store, transpose
-from onert_backend_cpu_numba.operators.kernels.runs import load_first, store_first
+from onert_backend_cpu_numba.operators.loops.floats import Floats
+from onert_backend_cpu_numba.operators.loops.lanes import LANES, splat, store, transpose
+from onert_backend_cpu_numba.operators.loops.runs import load_first, store_first
 
 
 class Block(NamedTuple):

@@ -9,10 +9,10 @@ goes in an order that mends this. It needs a vector to spare after each stored r
 from typing import NamedTuple
 
 from onert_backend.jit import step
-from onert_backend_cpu_numba.operators.kernels.floats import Floats
-from onert_backend_cpu_numba.operators.kernels.lanes import LANES, between, evens, load_some, store
-from onert_backend_cpu_numba.operators.kernels.matrices import Matrix
-from onert_backend_cpu_numba.operators.kernels.runs import add_run
+from onert_backend_cpu_numba.operators.loops.floats import Floats
+from onert_backend_cpu_numba.operators.loops.lanes import LANES, between, evens, load_some, store
+from onert_backend_cpu_numba.operators.loops.matrices import Matrix
+from onert_backend_cpu_numba.operators.loops.runs import add_run
 
 
 class Axis(NamedTuple):

@@ -8,11 +8,11 @@ import math
 from typing import NamedTuple
 
 from onert_backend.jit import step
-from onert_backend_cpu_numba.operators.kernels.floats import Floats, Indices, entry, is_given
-from onert_backend_cpu_numba.operators.kernels.lanes import LANES, Lanes, load, splat, store, where
-from onert_backend_cpu_numba.operators.kernels.patches import Axis, position
-from onert_backend_cpu_numba.operators.kernels.runs import clamp_run, fill_run, unclamp_run
-from onert_backend_cpu_numba.operators.kernels.tiles import (
+from onert_backend_cpu_numba.operators.loops.floats import Floats, Indices, entry, is_given
+from onert_backend_cpu_numba.operators.loops.lanes import LANES, Lanes, load, splat, store, where
+from onert_backend_cpu_numba.operators.loops.patches import Axis, position
+from onert_backend_cpu_numba.operators.loops.runs import clamp_run, fill_run, unclamp_run
+from onert_backend_cpu_numba.operators.loops.tiles import (
     Band,
     Block,
     read_band,

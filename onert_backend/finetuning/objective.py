@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from onert_backend.errors import InvalidInputError
+from onert_backend.finetuning.arrays import squeezed
+from onert_backend.finetuning.samples import Array, Samples
 from onert_backend.ir.graph import Graph
 from onert_backend.ir.operand import Shape
 from onert_backend.operators.layers import Around, LossKind
 from onert_backend.operators.losses import class_axis, ending_of
-from onert_backend.tuning.arrays import squeezed
-from onert_backend.tuning.samples import Array, Samples
 
 _MOST_CLASSES = 1_000_000
 _SUM_TOLERANCE = 1e-3  # of probabilities that were rounded, or stored as float16
@@ -56,21 +56,21 @@ def _extremes(samples: Samples) -> _Extremes:
     return found
 
 
-def outputs_for(graph: Graph, samples: Samples) -> int:
+def outputs_for(graph: Graph, samples: Samples, loss: str | None) -> int:
     """Return how many outputs a new head needs for some labels."""
     output = _Output.of(graph)
     shape = squeezed(samples.labels.shape)
     if shape != output.places:
         return math.prod(shape) // math.prod(output.places) or 1  # `Objective` checks the shape.
     least, most, are_whole = _extremes(samples)
-    if not are_whole:
+    if not are_whole or (loss == LossKind.MEAN_SQUARED_ERROR and not samples.classes):
         return 1
-    if least == most or most >= _MOST_CLASSES:
+    if not 0 <= least < most < _MOST_CLASSES:
         raise InvalidInputError(
-            f"{samples.name}: a new head needs from 2 to {_MOST_CLASSES:,} classes, and the labels "
-            f"run from {least:,.0f} to {most:,.0f}."
+            f"{samples.name}: a new head needs two classes or more, numbered from 0 to under "
+            f"{_MOST_CLASSES:,}, and the labels run from {least:,.0f} to {most:,.0f}."
         )
-    return max(int(most) + 1, 2)
+    return int(most) + 1
 
 
 @dataclass(frozen=True)
@@ -125,15 +125,15 @@ class Objective:
         output = self._output
         _check_shape(samples, output)
         are_numbers = _are_numbers(samples, output)
-        if not are_numbers and self.kind is LossKind.MEAN_SQUARED_ERROR:
-            return
-        most = output.classes - 1 if are_numbers else 1
         is_named = not all(name.isdigit() for name in filter(None, samples.classes))
         if is_named and len(samples.classes) != max(output.classes, 2):
             raise InvalidInputError(
                 f"{samples.name} has {len(samples.classes):,} classes, and the model has "
                 f"{output.classes:,} outputs. Give --new-head, or name each folder by its number."
             )
+        if not are_numbers and self.kind is LossKind.MEAN_SQUARED_ERROR:
+            return
+        most = output.classes - 1 if are_numbers else 1
         for first, labels in samples.labels.parts():
             is_wrong = (labels < 0) | (labels > most) | (are_numbers & (labels % 1 > 0))
             if is_wrong.any():

@@ -237,3 +237,16 @@ class TestPhotos:
     def test_model_that_takes_no_image_is_told_so(self, dense, folder, out):
         with pytest.raises(ob.InvalidInputError, match="no grey or RGB image"):
             ob.train(dense, folder(), out)
+
+    @pytest.mark.parametrize("mode", ["F", "I"])
+    def test_image_of_no_known_range_is_refused(self, model, folder, mode):
+        data = folder(save=lambda image, stem: image.convert(mode).save(f"{stem}.tif"))
+        with pytest.raises(ob.InvalidInputError, match="32 bits"):
+            self.losses(model, data)
+
+    def test_one_output_takes_two_named_classes_and_no_more(self, tmp_path, folder):
+        network = nn.Sequential(nn.Flatten(), nn.Linear(3 * 6 * 5, 1))
+        model = networks.export(network, torch.randn(1, 3, 6, 5), tmp_path / "m.onnx")
+        assert ob.train(model, folder(), tmp_path / "t.onnx").loss == "binary-cross-entropy"
+        with pytest.raises(ob.InvalidInputError, match="has 3 classes"):
+            self.losses(model, folder(classes="bc"))

@@ -178,3 +178,16 @@ def test_head_that_cannot_be_replaced_is_refused(tmp_path, npz, network, message
     model = networks.export(network.eval(), torch.randn(1, 6), tmp_path / "m.onnx")
     with pytest.raises(ob.InvalidInputError, match=message):
         ob.train(model, npz(), tmp_path / "t.onnx", new_head=True)
+
+
+def test_whole_numbers_are_values_to_a_new_head_that_is_told_so(tmp_path, npz):
+    model = networks.export(nn.Linear(6, 4), torch.randn(1, 6), tmp_path / "m.onnx")
+    ages = npz(labels=np.arange(18, 40))
+    tuned = ob.train(model, ages, tmp_path / "t.onnx", new_head=True, loss="mse").output
+    assert onnxruntime.InferenceSession(tuned).get_outputs()[0].shape[1] == 1
+
+
+@pytest.mark.parametrize("labels", [np.zeros(22), np.arange(22) % 2 * 2 - 1])
+def test_new_head_needs_classes_from_zero(dense, npz, out, labels):
+    with pytest.raises(ob.InvalidInputError, match="two classes or more, numbered from 0"):
+        ob.train(dense, npz(labels=labels), out, new_head=True)

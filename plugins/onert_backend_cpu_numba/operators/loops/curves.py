@@ -5,8 +5,8 @@ import math
 from typing import NamedTuple
 
 from onert_backend.jit import step
-from onert_backend_cpu_numba.operators.kernels.floats import Floats, entry
-from onert_backend_cpu_numba.operators.kernels.lanes import (
+from onert_backend_cpu_numba.operators.loops.floats import Floats, entry
+from onert_backend_cpu_numba.operators.loops.lanes import (
     LANES,
     Lanes,
     absolute,
@@ -16,7 +16,7 @@ from onert_backend_cpu_numba.operators.kernels.lanes import (
     two_to_the,
     where,
 )
-from onert_backend_cpu_numba.operators.kernels.runs import (
+from onert_backend_cpu_numba.operators.loops.runs import (
     clamped,
     load_first,
     store_first,

@@ -2,6 +2,7 @@
 
 import glob
 import tempfile
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -13,6 +14,12 @@ from onert_backend.backend.catalog import get_backend
 from onert_backend.backend.interface import Backend
 from onert_backend.binding.model import bind
 from onert_backend.errors import InvalidInputError
+from onert_backend.finetuning import model_file
+from onert_backend.finetuning.data import DataReader
+from onert_backend.finetuning.epochs import Epochs, Watcher
+from onert_backend.finetuning.objective import Objective, outputs_for
+from onert_backend.finetuning.session import Session
+from onert_backend.finetuning.sizing import Sizer
 from onert_backend.fitting.limits import Size, size_or_none
 from onert_backend.formats.weights import check_copy
 from onert_backend.ir.graph import Graph
@@ -25,12 +32,6 @@ from onert_backend.program.inference import is_computed
 from onert_backend.program.model_plan import ModelPlan
 from onert_backend.program.pipeline import ModelOptions
 from onert_backend.program.weights import Survey, last_layer
-from onert_backend.tuning import model_file
-from onert_backend.tuning.data import DataReader
-from onert_backend.tuning.epochs import Epochs, Watcher
-from onert_backend.tuning.objective import Objective, outputs_for
-from onert_backend.tuning.session import Session
-from onert_backend.tuning.sizing import Sizer
 
 # Each has PyTorch's defaults. Its Adam is its AdamW with no decay.
 OPTIMIZERS: dict[str, Optimizer] = {"adam": AdamW(weight_decay=0), "adamw": AdamW(), "sgd": SGD()}
@@ -110,7 +111,8 @@ def train(
         mean, std: An image's pixels, from 0 to 255, become `(pixel - mean) / std`.
         dims: As for `load_model`.
         operators: By default "cpu-numba" in host memory, and "torch" on a GPU.
-        progress: Called after each update. Return True to stop, with no output.
+        progress: Called for each image that is read, and after each update. After an update,
+            True stops the run, with no output.
 
     Raises:
         InvalidInputError: Before training, with nothing written.
@@ -123,15 +125,12 @@ def train(
     epochs = whole_number(epochs, "The number of epochs", minimum=1)
     seed = whole_number(seed, "The seed")
     loss = None if loss is None else Loss(loss.lower().replace("_", "-")).kind
-    patterns = (weights,) if isinstance(weights, str) else tuple(weights)
-    if patterns and train_last is not None:
-        raise InvalidInputError("Give --train-last or --weights, not both.")
-    is_head_alone = new_head and not patterns and train_last in (None, 1)
+    is_head_alone = new_head and not weights and train_last in (None, 1)
     options = ModelOptions(
         in_place=True,
         optimizer=_optimizer(optimizer, learning_rate, is_head_alone),
         train_last=1 if is_head_alone else train_last,
-        weights=patterns,
+        weights=weights,
         alignment=_CACHE_LINE,
     )
     _check_files(output, checkpoint, [model, data, validate])
@@ -153,9 +152,10 @@ def train(
         if new_head:
             folder = Path(files.enter_context(tempfile.TemporaryDirectory()))
             graph = model_file.with_new_head(
-                graph, outputs_for(graph, samples), seed, folder, sizes
+                graph, outputs_for(graph, samples, loss), seed, folder, sizes
             )
-            options = replace(options, weights=patterns and (*patterns, *_head_names(graph)))
+            if weights:
+                options = replace(options, weights=(*options.weights, *_head_names(graph)))
         objective = Objective.choose(graph, samples, loss)
         if validation is not None:
             objective.check(validation)
@@ -169,7 +169,7 @@ def train(
             "--seed": seed,
             "--loss": objective.kind.value,
             "--optimizer": repr(replace(options.optimizer, learning_rate=1)),  # type: ignore[type-var]
-            "count of weights to train": len(sizing.plan.weights),
+            "choice of weights": _summed_up([each.operand for each in sizing.plan.weights]),
         }
         with bind(sizing.plan, graph, backend=device) as bound:
             loop = Epochs(
@@ -181,6 +181,7 @@ def train(
                 checkpoint=None if checkpoint is None else Path(checkpoint),
                 settings=settings,
             )
+            loop.session.check_logits(samples)
             loop.resume()
             save = bound.snapshot() if loop.run(epochs, watcher) else None
         if save:  # The arena is free by now, so writing the file does not add to the peak.
@@ -200,8 +201,8 @@ def train(
 
 
 def _optimizer(given: str | Optimizer, rate: float | None, is_head_alone: bool) -> Optimizer:
-    if isinstance(given, str):
-        if given.lower() not in OPTIMIZERS:
+    if not isinstance(given, Optimizer):
+        if str(given).lower() not in OPTIMIZERS:
             names = ", ".join(OPTIMIZERS)
             raise InvalidInputError(f'There is no optimizer "{given}". Use one of: {names}.')
         given = OPTIMIZERS[given.lower()]
@@ -217,6 +218,10 @@ def _check_files(output: Path, checkpoint: StrPath | None, sources: list[StrPath
             check_writable(written, source)
     if checkpoint is not None and Path(checkpoint).resolve() == output.resolve():
         raise InvalidInputError("The checkpoint and the output need names of their own.")
+
+
+def _summed_up(operands: list[int]) -> str:
+    return f"{len(operands):,} with checksum {zlib.crc32(repr(operands).encode()):08x}"
 
 
 def _head_names(graph: Graph) -> list[str]:

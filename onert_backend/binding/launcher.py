@@ -1,4 +1,4 @@
-"""The kernels of a set of operators, kept ready for one bound model."""
+"""Launching the kernels of a set of operators, which are kept ready for one bound model."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -13,7 +13,9 @@ from onert_backend.ir.data_type import DataType
 from onert_backend.ir.graph import Graph
 from onert_backend.operators.coverage import check_coverage
 from onert_backend.operators.interface import Kernel, OperatorSet
+from onert_backend.operators.layers import settings_of
 from onert_backend.operators.losses import Loss
+from onert_backend.operators.translation import layer_of
 from onert_backend.tensors.memory import Buffer
 from onert_backend.tensors.tensor import Tensor
 
@@ -38,7 +40,7 @@ class _Prepared:
     spare: Tensor | None = None  # the scratch of any step for which the plan has too little
 
 
-class Kernels:
+class Launcher:
     """Prepares each call once for each set, which it does not keep alive."""
 
     def __init__(self, graph: Graph, backend: Backend) -> None:
@@ -52,6 +54,7 @@ class Kernels:
         new = [call for call in calls if call not in prepared.launches]
         check_coverage(operators, self._graph, (call.facts["operation"] for call in new))
         for call in new:
+            self._check_derivatives(call)
             prepared.kernels[call] = operators.kernel_for(self._graph, call.facts["operation"])
         needs = (
             _scratch_needed(prepared.kernels[c], c) for c in new if _lacks_scratch(prepared, c)
@@ -86,6 +89,23 @@ class Kernels:
         """Let go of the model's memory."""
         self._prepared.clear()
 
+    def _check_derivatives(self, call: Call) -> None:
+        operation = call.facts["operation"]
+        for place, derivative in enumerate(call.tensors.get("input_derivatives", ())):
+            if derivative is None:
+                continue
+            name = self._graph.operands[operation.inputs[place]].name
+            if derivative.data_type is not DataType.FLOAT32:
+                raise InvalidInputError(
+                    f'These operators make gradients of float32, and that of "{name}" is '
+                    f"{derivative.data_type}."
+                )
+            if place in settings_of(layer_of(self._graph, operation)):
+                raise InvalidInputError(
+                    f'These operators cannot train "{name}", a setting of {operation.type}. Choose '
+                    "the others with --weights."
+                )
+
 
 def _scratch_needed(kernel: Kernel, call: Call) -> int:
     return kernel.scratch if call.direction == "forward" else kernel.backward_scratch
@@ -97,9 +117,6 @@ def _lacks_scratch(prepared: _Prepared, call: Call) -> bool:
 
 
 def _launch(operators: OperatorSet, prepared: _Prepared, call: Call) -> _Launch:
-    for derivative in filter(None, call.tensors.get("input_derivatives", ())):
-        if derivative.data_type is not DataType.FLOAT32:
-            raise InvalidInputError(f"These operators make gradients of float32, not {derivative}.")
     arguments = {name: call.tensors[name] for name in _ARGUMENTS[call.direction]}
     scratch = prepared.spare if _lacks_scratch(prepared, call) else call.tensors["scratch"][0]
     tensors = [tensor for listed in (*arguments.values(), [scratch]) for tensor in listed if tensor]

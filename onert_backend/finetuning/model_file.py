@@ -4,11 +4,11 @@ import zlib
 from pathlib import Path
 
 from onert_backend.errors import InvalidInputError
+from onert_backend.finetuning.head import write_with_new_head
 from onert_backend.formats.models import load_model
 from onert_backend.ir.graph import Graph, Operand
 from onert_backend.operators.losses import class_axis
 from onert_backend.program.batch import stored_batch
-from onert_backend.tuning.head import write_with_new_head
 
 _QUANTIZING = "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"
 

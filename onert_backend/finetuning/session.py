@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from onert_backend.binding.model import BoundModel
+from onert_backend.errors import InvalidInputError
+from onert_backend.finetuning.objective import Objective
+from onert_backend.finetuning.samples import Array, Samples, in_parts
 from onert_backend.operators.interface import OperatorSet
+from onert_backend.operators.layers import LossKind
 from onert_backend.operators.losses import Loss
 from onert_backend.tensors.tensor import Tensor
-from onert_backend.tuning.objective import Objective
-from onert_backend.tuning.samples import Array, Samples, in_parts
 
 
 class Score(NamedTuple):
@@ -54,6 +56,19 @@ class Session:
                 expected = objective.expected(samples, rows[part])
                 right += objective.share_right(samples, _part_of(output, part).read(), expected)
         return Score(total / len(chosen), right / len(chosen) if objective.is_classifier else None)
+
+    def check_logits(self, samples: Samples) -> None:
+        """Refuse a model whose output is taken for logits, and holds probabilities."""
+        if self._objective.kind is not LossKind.CROSS_ENTROPY:
+            return
+        self.score(samples, range(min(self._rows, len(samples))))
+        output = self.model.outputs[0]
+        outputs = _part_of(output, next(in_parts(self._rows, output.shape[1:]))).read()
+        if outputs.min() >= 0 and np.allclose(outputs.sum(self._objective.axis), 1, atol=1e-4):
+            raise InvalidInputError(
+                "The model gives probabilities, and its last operator is no softmax, so its logits "
+                "cannot be found. Export it without what follows the softmax, or give --loss mse."
+            )
 
     def is_sound(self, samples: Samples) -> bool:
         """Return whether the weights, their variables and the loss on one sample are all finite."""

@@ -1,1 +1,0 @@
-"""The compiled loops. They trust their callers, who have checked every size."""
