@@ -23,6 +23,8 @@ Adam ITrainableTensor MemoryManager Quantization SGD TensorBuilder TensorKind
 TensorManager TensorRegistry TensorRegistryTemplate TrainableTensor load_checkpoint save_checkpoint
 Advice Fit fit optimize write_report
 Target BoundModel Constant Operator bind
+DivergenceError Loss OperatorSet TrainingProgress TrainingResult ending_in_logits get_operators
+train
 """
 
 

@@ -15,7 +15,7 @@ from onert_backend_tflm.tiling.channels import Groups
 from onert_backend_tflm.tiling.folding import folded
 from onert_backend_tflm.tiling.layers import layers_of, total_work
 from onert_backend_tflm.tiling.stages import Stage, is_closed, readers_of, tiled
-from onert_backend_tflm.tiling.strips import Keeps, Strips
+from onert_backend_tflm.tiling.strips import KeptRows, Strips
 from tests.plugins.tflm.vision_networks import (
     VALID,
     Network,
@@ -56,7 +56,7 @@ def test_a_random_stage_gives_the_same_bits_at_its_planned_addresses(seed):
     assert not any(placed.offset % 16 for placed in arena.tensors.values())
 
 
-@pytest.mark.parametrize("keeps", Keeps)
+@pytest.mark.parametrize("keeps", KeptRows)
 def test_a_slice_that_is_shifted_by_one_row_changes_the_stage(keeps):
     data = bottlenecks()
     stage = block(read(data), Strips(3, keeps, crops=True))
@@ -66,7 +66,7 @@ def test_a_slice_that_is_shifted_by_one_row_changes_the_stage(keeps):
     assert outputs_of(written(data, with_a_shifted_slice(right))) != expected
 
 
-@pytest.mark.parametrize("cut", [Strips(16, Keeps.ALL, crops=False), Groups(5)])
+@pytest.mark.parametrize("cut", [Strips(16, KeptRows.ALL, crops=False), Groups(5)])
 def test_kept_rows_and_groups_of_channels_add_no_work(cut):
     data = bottlenecks()
     graph = read(data)
@@ -79,7 +79,7 @@ def test_kept_rows_and_groups_of_channels_add_no_work(cut):
 
 def test_recomputed_rows_cost_their_arithmetic():
     graph = read(bottlenecks())
-    cut_up = tiled(graph, [block(graph, Strips(2, Keeps.NONE, crops=False))])
+    cut_up = tiled(graph, [block(graph, Strips(2, KeptRows.NONE, crops=False))])
     # Each strip expands one more row of 16 pixels, from 8 channels to 48.
     assert total_work(cut_up) - total_work(graph) == 2 * 16 * 8 * 48
 
@@ -88,7 +88,7 @@ def test_views_free_a_source_strip_by_strip():
     net = Network(0, "int8")
     data = net.finish(net.window("MAX_POOL_2D", net.start((1, 64, 16, 16)), (2, 2), (2, 2)))
     graph = read(data)
-    cut_up = compacted(tiled(graph, [block(graph, Strips(8, Keeps.NONE, crops=True), 0, 1)]))
+    cut_up = compacted(tiled(graph, [block(graph, Strips(8, KeptRows.NONE, crops=True), 0, 1)]))
     small = shrunk(cut_up, on_the_wheel(ModelOptions(in_place=True)))
     assert predict(small, WHEEL).head == 64 * 16 * 16 + 4 * 8 * 16  # the source, and one strip
     assert outputs_of(written(data, small)) == outputs_of(data)
@@ -121,7 +121,7 @@ def test_infinite_weights_never_meet_a_pad():
     x = net.window("CONV_2D", net.start((1, 8, 8, 1)), (3, 3))
     net.model.buffers[1].data = np.full(9, np.inf, np.float32).view(np.uint8)
     graph = read(net.finish(x))
-    cut_up = tiled(graph, [block(graph, Strips(2, Keeps.ALL, crops=False), 0, 1)])
+    cut_up = tiled(graph, [block(graph, Strips(2, KeptRows.ALL, crops=False), 0, 1)])
     assert "PAD" not in types_of(cut_up)
 
 
@@ -141,5 +141,5 @@ def test_a_run_cannot_end_inside_a_residual_that_it_began():
 def test_no_strip_of_one_row_meets_the_flawed_kernel_of_helium():
     net = Network(0, "int8")
     graph = read(net.finish(net.window("CONV_2D", net.start((1, 4, 9, 4)), (1, 4), (1, 3))))
-    assert Strips(2, Keeps.NONE, crops=True).sketch(graph, layers_of(graph))
-    assert Strips(4, Keeps.NONE, crops=True).sketch(graph, layers_of(graph)) is None
+    assert Strips(2, KeptRows.NONE, crops=True).sketch(graph, layers_of(graph))
+    assert Strips(4, KeptRows.NONE, crops=True).sketch(graph, layers_of(graph)) is None
