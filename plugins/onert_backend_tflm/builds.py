@@ -72,12 +72,14 @@ class Build:
     Attributes:
         aliases: The other cores for which the build needs the same arena.
         pointer_size: In bytes.
+        tables_in_flash: Whether the model's header registers its own kernels: see `in_header`.
     """
 
     name: str
     pointer_size: int
     kernels: KernelSet
     aliases: tuple[str, ...] = ()
+    tables_in_flash: bool = False
 
     @property
     def records(self) -> Records:

@@ -17,6 +17,7 @@ option = arguments.option
 
 _TILE_HELP = "Compute the largest layers in parts, with stock operators and the same bits."
 _EXTRA_WORK_HELP = "The arithmetic that --tile may add. It is 10 unless given, and may be 0."
+_TABLES_HELP = "Put the convolutions' tables in the header, and not in the arena. Needs --target."
 _OVERLAP_HELP = (
     "Let outputs overlap inputs. The model is then safe only with the kernels of --target."
 )
@@ -40,6 +41,7 @@ def optimize(
     max_extra_work: Annotated[
         str | None, option("Models", _EXTRA_WORK_HELP, "--max-extra-work", metavar="PERCENT")
     ] = None,
+    tables_in_flash: Annotated[bool, option("Models", _TABLES_HELP, "--tables-in-flash")] = False,
     overlap: Annotated[bool, option("Models", _OVERLAP_HELP, "--overlap")] = False,
     no_in_place: Annotated[
         bool, option("Models", "No output reuses its input.", "--no-in-place")
@@ -67,6 +69,7 @@ def optimize(
             reserve=reserve or 0,
             tile=tile,
             max_extra_work=share,
+            tables_in_flash=tables_in_flash,
             overlap=overlap,
             in_place=not no_in_place,
             reorder=not no_reorder,

@@ -31,13 +31,18 @@ from onert_backend_tflm.verdict import Change, MicroFit, described
 
 def optimize_file(source: Path, output: Path, request: MicroRequest) -> MicroFit:
     """Write the smallest form of a model, if the verdict on it is ok."""
+    is_header = output.suffix.lower() in HEADER_SUFFIXES
+    if request.build.tables_in_flash and not is_header:
+        raise InvalidInputError(
+            f"--tables-in-flash puts tables and code in a header, and {output} is none. "
+            "Give the output a name that ends in .h."
+        )
     original, notes = read_tflite(source)
     check_writable(output, source)
     try:
         fit, graph, optimized = _optimized(original, request)
     except InvalidInputError as error:
         raise InvalidInputError(f"{source}: {error}") from None
-    is_header = output.suffix.lower() in HEADER_SUFFIXES
     if is_header and request.is_portable:
         notes += (NO_ARENA_SIZE,)
     fit = replace(fit, name=os.fspath(source), output=output, notes=(*fit.notes, *notes))
@@ -72,7 +77,7 @@ def _optimized(original: bytes, request: MicroRequest) -> tuple[MicroFit, Graph,
     # The verdict is on the bytes that will be written, read afresh.
     written = as_the_runtime_sees(graph_with_true_shapes(optimized)) if is_changed else stored
     fit = judged(written, request)
-    before = judged(graph, request.with_options(keep_inputs=False))
+    before = judged(graph, request.with_options(keep_inputs=False).with_tables_in_flash(False))
 
     def must_hurry() -> bool:
         return request.deadline.is_over(Progress(size=best.size, floor=0, used=1))

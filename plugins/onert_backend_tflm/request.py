@@ -1,8 +1,9 @@
 """What `optimize` is asked for."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Self
 
 from onert_backend import InvalidInputError
 from onert_backend.targets import Request
@@ -36,3 +37,12 @@ class MicroRequest(Request):
                 "--overlap and --keep-inputs depend on the kernels that run the model. Give "
                 "--target too, such as cortex-m4, or reference32 for a build with no tuned kernels."
             )
+        if self.is_portable and self.build.tables_in_flash:
+            raise InvalidInputError(
+                "--tables-in-flash wraps the kernels of one build. Give --target too, such as "
+                "cortex-m4."
+            )
+
+    def with_tables_in_flash(self, in_flash: bool = True) -> Self:
+        """Return the request for the same build, with the header's own kernels or without."""
+        return replace(self, build=replace(self.build, tables_in_flash=in_flash))

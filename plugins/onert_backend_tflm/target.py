@@ -39,6 +39,7 @@ class MicroTarget(Target):
         *,
         tile: bool = False,
         max_extra_work: float = DEFAULT_EXTRA_WORK,
+        tables_in_flash: bool = False,
         overlap: bool = False,
         in_place: bool = True,
         reorder: bool = True,
@@ -52,6 +53,8 @@ class MicroTarget(Target):
             in_place=in_place, reorder=reorder, overlap=overlap, keep_inputs=keep_inputs
         )
         ours = self._request(request, tile=tile, max_extra_work=max_extra_work)
+        if tables_in_flash:
+            ours = ours.with_tables_in_flash()
         return optimize_file(source, output, ours)
 
     def check(self, graph: Graph, *, keep_inputs: bool) -> tuple[ModelPlan, str]:

@@ -87,6 +87,7 @@ class Requests(NamedTuple):
     scratch: tuple[int, ...] = ()
     reopened: tuple[int, ...] = ()  # the tensors that `Prepare` opens once more: see `Kernel.opens`
     initial: tuple[int, ...] = ()  # from the tail, already in `Init`
+    borrowed: tuple[int, ...] = ()  # only until `Prepare` returns
 
 
 class Struct(NamedTuple):

@@ -7,6 +7,7 @@ from onert_backend import Graph, Operand, Operation
 from onert_backend_tflm.builds import Build, KernelSet, aligned
 from onert_backend_tflm.kernels import cmsis_nn, custom, reference
 from onert_backend_tflm.kernels.checks import check, flaw_of
+from onert_backend_tflm.kernels.in_header import as_the_header_registers
 from onert_backend_tflm.kernels.kernel import (
     CannotRunError,
     Kernel,
@@ -74,6 +75,8 @@ def needs_with(
         if operation.custom and not operation.type.startswith("operator "):
             return Needs(record, unknown=True)
         return Needs(record, refusal="it has no kernel for this operator")
+    if build.tables_in_flash:
+        kernel = as_the_header_registers(kernel, operation)
     node = Node(operation, inputs, outputs, build)
     try:
         check(kernel, node)
@@ -112,11 +115,12 @@ def full_record(operand: Operand, build: Build) -> int:
 
 
 def _temporary(kernel: Kernel, node: Node, requests: Requests) -> int:
-    """Return the bytes of all the records that `Prepare` opens: none is reused before it ends."""
+    """Return the bytes of all that `Prepare` opens or borrows: nothing is reused before it ends."""
     if kernel.opens is None:
         opened = [*node.inputs, *node.outputs]
     else:
         opened = [node.optional(slot) for slot in kernel.opens]
     opened += map(node.optional, requests.reopened)
     pointer_size = node.build.pointer_size
-    return sum(aligned(full_record(each, node.build), pointer_size) for each in opened if each)
+    records = sum(aligned(full_record(each, node.build), pointer_size) for each in opened if each)
+    return records + sum(aligned(size, pointer_size) for size in requests.borrowed)
