@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, replace
 
 from onert_backend import Fit, ModelPlan, PlacedTensor
 from onert_backend.targets import Details, Fact, Section, counted, format_bytes
-from onert_backend_tflm.builds import RELEASE
 from onert_backend_tflm.request import MicroRequest
 
 _MEANINGS = {
@@ -127,7 +126,7 @@ def _needs(fit: MicroFit, request: MicroRequest) -> Iterator[Fact]:
     yield Fact("Head", head)
     yield Fact("Tail", f"{format_bytes(firmware.tail)} of the runtime's records")
     yield Fact("Operators", ", ".join(firmware.operators), "The firmware must register each.")
-    yield Fact("Runtime", RELEASE)
+    yield Fact("Runtime", request.build.release)
 
 
 def _changes(fit: MicroFit, change: Change) -> Iterator[Fact]:

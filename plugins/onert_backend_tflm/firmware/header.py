@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from onert_backend import Graph
-from onert_backend_tflm.builds import ALIGNMENT, RELEASE
+from onert_backend_tflm.builds import ALIGNMENT
 from onert_backend_tflm.firmware.resolver import Registration, registrations
 from onert_backend_tflm.request import MicroRequest
 from onert_backend_tflm.verdict import MicroFit
@@ -84,7 +84,7 @@ def _remarks(fit: MicroFit, request: MicroRequest) -> Iterator[str]:
         yield NO_ARENA_SIZE
         return
     yield f"Target: {request.build.name}, with {request.build.kernels}."
-    yield f"The arena's size is for {RELEASE}."
+    yield f"The arena's size is for {request.build.release}."
     if fit.limits.reserve:
         yield f"It includes a reserve of {fit.limits.reserve} bytes."
     if fit.change and fit.change.kernels:

@@ -21,6 +21,9 @@ _BUILTIN_KERNELS = {
     KernelSet.REFERENCE: reference.KERNELS,
     KernelSet.DSP: cmsis_nn.KERNELS,
     KernelSet.HELIUM: cmsis_nn.KERNELS,
+    KernelSet.ESP32: reference.KERNELS,
+    KernelSet.ESP32_S3: reference.KERNELS,
+    KernelSet.ESP32_P4: reference.KERNELS,
 }
 
 _FLEX = "a Flex operator needs all of TensorFlow. Convert the model with builtin operators only"

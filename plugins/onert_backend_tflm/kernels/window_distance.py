@@ -19,7 +19,9 @@ def window_distance(window: Window, kernels: KernelSet) -> int | None:
     """Return the distance, or None if no overlap is known to be safe."""
     distance = max(0, window.value_lead())
     if kernels is KernelSet.REFERENCE or window.source.is_float:
-        return distance  # CMSIS-NN leaves floats to the reference kernels.
+        return distance  # Both libraries leave floats to the reference kernels.
+    if kernels.is_esp_nn:
+        return None
     if window.type == "MAX_POOL_2D":
         # It starts each pixel with a memcpy of the window's first, and the two must not overlap.
         return distance + window.pixel_size

@@ -70,7 +70,7 @@ def convolution(source, weights, output, kind="CONV_2D", weights_type="int8", **
     return alone(kind, [tensor(source), tensor(weights, weights_type)], tensor(output), **options)
 
 
-@pytest.mark.parametrize("kernels", KernelSet)
+@pytest.mark.parametrize("kernels", COLUMNS)
 def test_no_lead_is_below_what_the_real_kernel_needed(kernels):
     leads = [(lead_of(*operation_of(row), kernels), row) for row in MEASURED]
     allowed = [(lead, row) for lead, row in leads if lead is not None]
@@ -78,7 +78,7 @@ def test_no_lead_is_below_what_the_real_kernel_needed(kernels):
     assert len(allowed) > 0.7 * len(MEASURED)
 
 
-@pytest.mark.parametrize("kernels", KernelSet)
+@pytest.mark.parametrize("kernels", COLUMNS)
 def test_no_lead_is_below_that_of_the_reference_kernels(kernels):
     for row in MEASURED:
         lead, reference = (
@@ -205,7 +205,7 @@ IMAGE, FILTER = (1, 4, 4, 2), (2, 3, 3, 2)
     ],
 )
 def test_damaged_or_undescribed_operation_has_no_lead(operation):
-    assert [lead_of(*operation, kernels) for kernels in KernelSet] == [None] * 3
+    assert [lead_of(*operation, kernels) for kernels in KernelSet] == [None] * len(KernelSet)
 
 
 @pytest.mark.parametrize("change", [{"inputs": (0, 0)}, {"inputs": (None, 1)}, {"custom": True}])
