@@ -14,7 +14,7 @@ from onert_backend.errors import InvalidInputError
 StrPath: TypeAlias = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 2**31
-_CHUNK_BYTES = 2**24
+_CHUNK_BYTES = 2**18
 
 LFS_POINTER = b"version https://git-lfs"
 LFS_ADVICE = 'is a Git LFS pointer, and not the file itself. Fetch that with "git lfs pull".'
@@ -22,18 +22,23 @@ LFS_ADVICE = 'is a Git LFS pointer, and not the file itself. Fetch that with "gi
 
 def read_bytes(path: StrPath) -> bytes:
     """Read a file or a pipe of at most MAX_FILE_BYTES."""
-    chunks = []
+    return b"".join(read_chunks(path, at_once=True))
+
+
+def read_chunks(path: StrPath, *, at_once: bool = False) -> Iterator[bytes]:
+    """Yield a file or a pipe of at most MAX_FILE_BYTES, in chunks or, for a file, all at once."""
     try:
         with Path(path).open("rb") as file:
             stated = os.fstat(file.fileno()).st_size
             seen = 0
             while max(stated, seen) <= MAX_FILE_BYTES:
-                chunks.append(file.read(max(stated - seen, _CHUNK_BYTES)))
-                if not chunks[-1]:
-                    return b"".join(chunks[:-1])
-                if chunks[0].startswith(LFS_POINTER):
+                chunk = file.read(max(stated - seen if at_once else 0, _CHUNK_BYTES))
+                if not chunk:
+                    return
+                if not seen and chunk.startswith(LFS_POINTER):
                     raise InvalidInputError(f"{path} {LFS_ADVICE}")
-                seen += len(chunks[-1])
+                seen += len(chunk)
+                yield chunk
     except OSError as error:
         raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from error
     raise InvalidInputError(f"{path} is larger than the limit of {format_bytes(MAX_FILE_BYTES)}.")

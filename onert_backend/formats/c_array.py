@@ -3,40 +3,36 @@
 The model is the list of numbers whose bytes 4 to 7 are TFLite's identifier, whatever its name and
 attributes. The numbers are bytes, or little-endian words.
 
-Nothing is preprocessed. No pattern backtracks, so time grows with the file's size.
+Nothing is preprocessed. No pattern backtracks, so time grows with the file's size. The model's
+numbers become bytes as they are read, and only the code around them is kept as text.
 """
 
-import codecs
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from onert_backend.errors import InvalidInputError
+from onert_backend.formats.c_code import code_of
 from onert_backend.formats.tflite.survey import survey
 
 C_SUFFIXES = (".h", ".hpp", ".hh", ".c", ".cc", ".cpp", ".cxx", ".inc", ".ino")
 
 _IDENTIFIER = b"TFL3"
 _WIDTHS = (1, 2, 4, 8)  # of a number, in bytes
-_CHUNK = 2**20  # characters that are split into numbers at a time
+_MAX_OPENING = 2**16  # characters at a list's start in which its first numbers are sought
 _MAX_DECLARATION = 1000  # characters before a list in which its name is sought
 
-_COMMENT_OR_LITERAL = re.compile(
-    rb"""
-      //  (?: [^\\\r\n]++ | \\\r\n | \\. )*+
-    | /\* .*? (?: \*/ | \Z )
-    | "   (?: [^"\\\r\n]++ | \\. )*+ "?
-    | '   (?: [^'\\\r\n] | \\. ) '
-    """,
-    re.DOTALL | re.VERBOSE,
-)
 # Directives may stand at a list's ends, as where #ifdef chooses between two declarations.
 _DIRECTIVES = rb"(?: \s*+ \# [^\r\n{}]*+ )*+"
 _FIRST_NUMBERS = re.compile(
     rb"\{ %b ( (?: [^,{};]*+ , ){1,7} [^,{};]*+ )" % _DIRECTIVES, re.VERBOSE
 )
-_TO_THE_END = re.compile(rb"( [^#}]*+ ) %b \s*+ (\})?" % _DIRECTIVES, re.VERBOSE)
+_END_OF_NUMBERS = re.compile(rb"[#}]")
+_CLOSING = re.compile(rb"%b \s*+ \}" % _DIRECTIVES, re.VERBOSE)
 _DECLARATOR = re.compile(rb"\b (\w++) \s*+ \[ ( [^][]*+ ) \]", re.VERBOSE)
 _INTEGER = re.compile(
     rb"""
@@ -54,7 +50,6 @@ class _Array(NamedTuple):
 
     name: str
     extent: bytes  # what stands in its square brackets
-    start: int  # of its first number
     width: int  # of each number, in bytes
 
 
@@ -65,32 +60,36 @@ class CModel(NamedTuple):
     notes: tuple[str, ...]
 
 
-def model_in_c_array(source: bytes) -> CModel:
-    """Return the one model in a C or C++ file.
+def model_in_c_array(chunks: Iterable[bytes]) -> CModel:
+    """Return the one model in a C or C++ file, which comes in chunks.
 
     Raises:
         InvalidInputError: If there is none or several, or the array is damaged.
     """
-    code = _code_of(source)
-    if re.match(rb"\s*+\d", code):  # From a pipe, xxd writes the numbers alone.
-        code = b"{" + code + b"}"
-    arrays = list(_model_arrays(code))
+    code = bytearray()  # all but the models' numbers
+    arrays: list[_Array] = []
+    data = b""
+    for opening, rest in _lists(code_of(chunks)):
+        first_numbers = _FIRST_NUMBERS.match(opening)
+        width = first_numbers and _width_in_a_model(first_numbers[1])
+        if first_numbers and width:
+            arrays.append(_Array(*_last_declarator(code), width))
+            numbers = chain([opening[first_numbers.start(1) :]], rest)
+            data, after = _read_list(arrays[-1], numbers)
+            code += b"{" + after
+        else:
+            code += opening
+            code += b"".join(rest)
     if not arrays:
-        raise InvalidInputError(_why_no_model(code))
+        raise InvalidInputError(_why_no_model(bytes(code)))
     if len(arrays) > 1:
         raise InvalidInputError(
             f'It holds {len(arrays):,} models, such as "{arrays[0].name}" and "{arrays[1].name}". '
             "Put the one that you mean in a file of its own."
         )
-    array = arrays[0]
-    numbers = _TO_THE_END.match(code, array.start)
-    assert numbers is not None
-    if not numbers[2]:
-        cause = "an #if or the like among its numbers" if b"#" in numbers[0] else "no closing brace"
-        raise InvalidInputError(f'The file is truncated or unclear: "{array.name}" has {cause}.')
-    data = _bytes_of(numbers[1], array.width)
+    (array,) = arrays
     survey(data)  # The flatbuffer itself says whether it is whole.
-    stated = _stated_lengths(array, code[: array.start] + code[numbers.end() :])
+    stated = _stated_lengths(array, bytes(code))
     stale = set(stated) - {len(data), len(data) // array.width}
     notes = tuple(
         f'"{array.name}" has {len(data):,} bytes, but its stated length is {length:,}. '
@@ -100,26 +99,44 @@ def model_in_c_array(source: bytes) -> CModel:
     return CModel(data, notes)
 
 
-def _code_of(source: bytes) -> bytes:
-    """Drop the comments, and empty the literals."""
-    if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell's > writes
-        source = source.decode("utf-16", errors="replace").encode()
-    return _COMMENT_OR_LITERAL.sub(
-        lambda found: b" " if found[0].startswith(b"/") else b'""',
-        source.removeprefix(codecs.BOM_UTF8),
-    )
+def _lists(code: Iterable[bytes]) -> Iterator[tuple[bytes, Iterator[bytes]]]:
+    """Cut code before each opening brace. Yield the start of each part, and the rest in pieces."""
+    for braces, group in groupby(_after_how_many_braces(code), itemgetter(0)):
+        rest: Iterator[bytes] = map(itemgetter(1), group)
+        opening = b""
+        while len(opening) < _MAX_OPENING and (piece := next(rest, None)) is not None:
+            opening += piece
+        if braces == 0 and re.match(rb"\s*+\d", opening):  # From a pipe, xxd writes no braces.
+            yield b"{" + opening, chain(rest, [b"}"])
+        else:
+            yield opening, rest
 
 
-def _model_arrays(code: bytes) -> Iterator[_Array]:
-    for found in _FIRST_NUMBERS.finditer(code):
-        first = list(map(_integer, found[1].split(b",")))
-        for width in _WIDTHS:
-            head = b"".join(_packed(value, width) or b"" for value in first[: 8 // width])
-            if head[4:] == _IDENTIFIER:
-                before = code[max(0, found.start() - _MAX_DECLARATION) : found.start()]
-                declarators = _DECLARATOR.findall(before.rpartition(b";")[2])
-                name, extent = declarators[-1] if declarators else (b"the array", b"")
-                yield _Array(name.decode(), extent, found.start(1), width)
+def _after_how_many_braces(code: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    braces = 0
+    for piece in code:
+        before, *lists = piece.split(b"{")
+        yield braces, before
+        for text in lists:
+            braces += 1
+            yield braces, b"{" + text
+
+
+def _width_in_a_model(first_numbers: bytes) -> int | None:
+    """Return the bytes of each number with which a list begins as a model, if there are such."""
+    values = list(map(_integer, first_numbers.split(b",")))
+    for width in _WIDTHS:
+        head = b"".join(_packed(value, width) or b"" for value in values[: 8 // width])
+        if head[4:] == _IDENTIFIER:
+            return width
+    return None
+
+
+def _last_declarator(code: bytearray) -> tuple[str, bytes]:
+    """Return the name and the extent of the array whose list follows some code."""
+    declarators = _DECLARATOR.findall(bytes(code[-_MAX_DECLARATION:]).rpartition(b";")[2])
+    name, extent = declarators[-1] if declarators else (b"the array", b"")
+    return name.decode(), extent
 
 
 def _why_no_model(code: bytes) -> str:
@@ -165,17 +182,26 @@ def _number(width: int, text: bytes) -> bytes:
     return packed
 
 
-def _bytes_of(numbers: bytes, width: int) -> bytes:
-    numbers = numbers.rstrip().removesuffix(b",")
-    number = lru_cache(4096)(partial(_number, width))  # Bytes have a few hundred spellings.
-    parts = []
-    start = 0
-    while start <= len(numbers):
-        comma = numbers.find(b",", start + _CHUNK)
-        end = len(numbers) if comma < 0 else comma
-        parts.append(b"".join(map(number, numbers[start:end].split(b","))))
-        start = end + 1
-    return b"".join(parts)
+def _read_list(array: _Array, pieces: Iterator[bytes]) -> tuple[bytes, bytes]:
+    """Return the bytes of a list's numbers, and the code that follows them."""
+    number = lru_cache(4096)(partial(_number, array.width))  # Bytes have a few hundred spellings.
+    data = io.BytesIO()
+    unfinished = bytearray()  # what follows the last comma so far
+    after = b""
+    for piece in pieces:
+        if end := _END_OF_NUMBERS.search(piece):
+            after = b"".join((piece[end.start() :], *pieces))
+        first, *others = piece[: end.start() if end else None].split(b",")
+        unfinished += first
+        if others:
+            data.write(b"".join(map(number, (bytes(unfinished), *others[:-1]))))
+            unfinished = bytearray(others[-1])
+    if not _CLOSING.match(after):
+        cause = "an #if or the like among its numbers" if after else "no closing brace"
+        raise InvalidInputError(f'The file is truncated or unclear: "{array.name}" has {cause}.')
+    if unfinished.strip():
+        data.write(number(bytes(unfinished)))
+    return data.getvalue(), after
 
 
 def _stated_lengths(array: _Array, code: bytes) -> Iterator[int]:

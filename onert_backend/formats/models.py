@@ -4,10 +4,11 @@ import mmap
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from onert_backend._files import LFS_ADVICE, LFS_POINTER, StrPath, read_bytes
+from onert_backend._files import LFS_ADVICE, LFS_POINTER, StrPath, read_chunks
 from onert_backend._values import whole_number
 from onert_backend.errors import BackendUnavailableError, InvalidInputError
 from onert_backend.formats.c_array import C_SUFFIXES, model_in_c_array
@@ -34,7 +35,7 @@ def _read_flatbuffer(name: str, path: Path, dims: dict[str, int], _batch: int | 
 
 
 def _read_c_array(path: Path, dims: dict[str, int], _batch: int | None) -> Graph:
-    data, notes = model_in_c_array(read_bytes(path))
+    data, notes = model_in_c_array(read_chunks(path))
     graph = graph_with_true_shapes(data, dims)
     return replace(graph, notes=(*notes, *graph.notes))
 
@@ -100,11 +101,12 @@ def load_model(
 
 def read_tflite(path: StrPath) -> tuple[bytes, tuple[str, ...]]:
     """Return the bytes of a TFLite model, from its file or a C array, and any notes about that."""
-    data = read_bytes(path)
-    format_name = "C" if Path(path).suffix.lower() in C_SUFFIXES else "tflite"
+    is_c = Path(path).suffix.lower() in C_SUFFIXES
+    rest = read_chunks(path, at_once=not is_c)
+    first = next(rest, b"")
     try:
-        check_identifier(data[:8], format_name)
-        return model_in_c_array(data) if format_name == "C" else (data, ())
+        check_identifier(first[:8], "C" if is_c else "tflite")
+        return model_in_c_array(chain([first], rest)) if is_c else (b"".join((first, *rest)), ())
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from onert_backend._files import StrPath, replacing
+from onert_backend._files import StrPath, read_chunks, replacing
 from onert_backend.errors import InvalidInputError
 from onert_backend.formats.c_array import C_SUFFIXES, model_in_c_array
 from onert_backend.formats.models import MODEL_SUFFIXES, SUFFIXES_OF
@@ -46,15 +46,14 @@ def save_weights(
         for index, shape in (shapes or {}).items()
     }
     with source.open() as file:
-        original = file.read()
+        is_c = source.path.suffix.lower() in C_SUFFIXES
+        original = model_in_c_array(read_chunks(source.path)).data if is_c else file.read()
 
     if graph.format == "onnx":
         from onert_backend.formats.onnx.writer import save_onnx  # It needs the onnx extra.
 
         save_onnx(original, source.path, graph, weights, resized, target)
         return
-    if source.path.suffix.lower() in C_SUFFIXES:
-        original = model_in_c_array(original).data
     names = external_files(original) if graph.format == "tflite" else []
     check_apart(target, [source.path.parent / name for name in names])
     copy = with_weights(original, graph, weights, resized)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -42,24 +44,38 @@ SAVED_FORMS = {
     "std::array": f"namespace a {{ std::array<uint8_t, {len(MODEL)}> m{{{{{numbers()}}}}}; }}",
     "comments": xxd().replace(",\n", ", /* 1, } */\n"),
     "an old model in a comment": f"/* {xxd(name='old')} */ {xxd()}",
+    "commas in literals": "char c[] = {',','\"', '\\,'}, *s = \"1, /* , \\\", {\";\n" + xxd(),
+    "a comment that goes on": f"// 1, \\\n {xxd(name='old').replace(chr(10), '')}\n{xxd()}",
     "other arrays": f'char *s[] = {{"/*", "{{"}}; {xxd(bytes(20), "image")} {xxd()} int n[2];',
 }
 
 
+def in_chunks(source, size):
+    return [source[start : start + size] for start in range(0, len(source), size)]
+
+
+@pytest.mark.parametrize("size", [3, 4, 7, 64, 1 << 20])
 @pytest.mark.parametrize("form", SAVED_FORMS)
-def test_array_is_read_however_it_was_saved(write, form):
-    assert model_in_c_array(write(SAVED_FORMS[form]).read_bytes()) == (MODEL, ())
+def test_array_is_read_however_it_was_saved_and_cut(write, form, size):
+    source = write(SAVED_FORMS[form]).read_bytes()
+    assert model_in_c_array(in_chunks(source, size)) == (MODEL, ())
 
 
 @given(st.binary(), st.sampled_from(["{}", "{:#x}", "0X{:02X}", "0{:o}"]))
 def test_any_bytes_come_back(rest, spelling):
     data = MODEL + rest
-    assert model_in_c_array(f"char m[] = {{{numbers(data, spelling)}}};".encode()).data == data
+    assert model_in_c_array([f"char m[] = {{{numbers(data, spelling)}}};".encode()]).data == data
 
 
-def test_long_array_comes_back():
-    data = MODEL + np.random.default_rng(0).bytes(400_000)
-    assert model_in_c_array(xxd(data).encode()).data == data
+def test_long_array_comes_back_in_a_fraction_of_its_sources_memory():
+    data = MODEL + np.random.default_rng(0).bytes(500_000)
+    chunks = in_chunks(xxd(data).encode(), 4096)
+    tracemalloc.start()
+    try:
+        assert model_in_c_array(chunks).data == data
+        assert tracemalloc.get_traced_memory()[1] < 5 * len(data)  # The source is over six times.
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(
