@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from onert_backend._values import format_bytes
+from onert_backend._values import counted, format_bytes
 from onert_backend.fitting.verdict import Fact, Fit, Section
 from onert_backend.report.memory_map import MemoryMap
+from onert_backend.report.modules import Modules, ModuleTotal
 
 
 def headline(fit: Fit) -> str:
@@ -42,6 +43,8 @@ def sentences(fit: Fit) -> list[str]:
 def tiles(fit: Fit, layout: MemoryMap | None) -> Iterator[Fact]:
     """Yield the few facts that matter most."""
     own = [fact for fact in fit.details.facts if fact.section is Section.ANSWER]
+    if layout and layout.modules and layout.modules.largest:
+        own.insert(0, _largest_module(layout.modules.largest, layout.modules, layout))
     yield from own
     if fit.output and fit.ok:
         yield Fact("Written to", str(fit.output))
@@ -60,3 +63,27 @@ def tiles(fit: Fit, layout: MemoryMap | None) -> Iterator[Fact]:
         # A trace's ids are often numbers, and one alone would be read as a size.
         text = name if inventory.labels else f"Buffer {name}"
         yield Fact("Largest at the peak", text, f"{', '.join(told)}.")
+
+
+def rough_bytes(size: int) -> str:
+    """Return "1.50 KiB", where there is no room for the exact size too."""
+    return format_bytes(size).rpartition("(")[2].removesuffix(")")
+
+
+def _largest_module(largest: ModuleTotal, modules: Modules, layout: MemoryMap) -> Fact:
+    (kind, _), *others = largest.at_peak.most_common()
+    kinds = f"{'chiefly' if others else 'all'} {layout.kinds.terms[kind].label.lower()}"
+    told = [f"Its own tensors take {rough_bytes(largest.size)}, {kinds}."]
+    inventory = layout.inventory
+    first = next(each for each in layout.peak.tensors if inventory.modules[each] == largest.module)
+    if inventory.labels[first].operator:
+        told.append(f"The largest is from {inventory.labels[first].operator}.")
+    if largest.recomputed:
+        count = counted(len(largest.recomputed), "tensor")
+        told.append(f"It recomputes {count}, of {rough_bytes(sum(largest.recomputed))}.")
+    elif modules.whole.recomputed:
+        told.append("It recomputes nothing.")
+    if modules.outside > largest.size:
+        told.append(f"More, {modules.share(modules.outside)}, is of no module.")
+    text = f"{largest.name}: {modules.share(largest.size)} of the peak"
+    return Fact("Largest module", text, " ".join(told))

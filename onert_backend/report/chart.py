@@ -67,6 +67,7 @@ def _texts(inventory: Inventory) -> dict[str, Sequence[str]]:
         "shortName": () if inventory.short_names is inventory.names else inventory.short_names,
         "shape": list(map(inventory.shape, range(len(inventory.labels)))),
         "operator": [label.operator for label in inventory.labels],
+        "module": inventory.modules,
     }
 
 

@@ -1,5 +1,6 @@
 """A verdict as one HTML file that needs no network."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -9,8 +10,9 @@ from onert_backend._values import counted, format_bytes
 from onert_backend.errors import InvalidInputError
 from onert_backend.fitting.verdict import Fit
 from onert_backend.program.model_plan import ModelPlan
-from onert_backend.report.answer import headline, sentences, tiles
+from onert_backend.report.answer import headline, rough_bytes, sentences, tiles
 from onert_backend.report.bars import bar_of, total_bar
+from onert_backend.report.inventory import Origin
 from onert_backend.report.memory_map import MAX_DRAWN_TENSORS, memory_map_of
 
 _STYLES = (
@@ -19,6 +21,7 @@ _STYLES = (
     "answer.css",
     "charts.css",
     "tables.css",
+    "modules.css",
     "narrow.css",
     "print.css",
 )
@@ -42,10 +45,13 @@ _SCRIPTS = (
 )
 
 
-def write_report(fit: Fit, path: StrPath) -> None:
+def write_report(fit: Fit, path: StrPath, *, origins: Sequence[Origin] = ()) -> None:
     """Write a verdict and its plan as one HTML file, whole or not at all.
 
     All the text in it is shown as given, and never read as markup.
+
+    Args:
+        origins: From a host that knows the model's modules, one for each of the verdict's labels.
     """
     if not isinstance(fit, Fit):
         raise InvalidInputError(f"A report is of a Fit, not {fit!r}. Get one from fit().")
@@ -53,7 +59,7 @@ def write_report(fit: Fit, path: StrPath) -> None:
     rooms = [] if fit.obstacle or fit.unknown else [pool.room for pool in fit.pools]
     # A model whose own plan cannot be verified has the runtime's instead, which may be larger.
     is_stand_in = fit.plan.size > fit.parts.get("tensors", fit.plan.size)
-    layout = None if is_stand_in else memory_map_of(fit, rooms)
+    layout = None if is_stand_in else memory_map_of(fit, rooms, origins)
     page = _template().render(
         fit=fit,
         model=fit.plan if isinstance(fit.plan, ModelPlan) else None,
@@ -86,7 +92,9 @@ def _template() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(bytes=format_bytes, commas="{:,}".format, counted=counted)
+    environment.filters.update(
+        bytes=format_bytes, rough=rough_bytes, commas="{:,}".format, counted=counted
+    )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("page.html")
 

@@ -50,11 +50,11 @@ def verdict(tmp_path_factory):
 def report(tmp_path):
     """Write the report of a verdict or of a bare plan, and return its path."""
 
-    def write(fit, capacity=None, **fields):
+    def write(fit, capacity=None, origins=(), **fields):
         if not isinstance(fit, ob.Fit):
             limits = Limits(capacity=capacity)
             fit = ob.Fit(parts={"tensors": fit.size}, plan=fit, limits=limits, name="step.csv")
-        ob.write_report(replace(fit, **fields), tmp_path / "report.html")
+        ob.write_report(replace(fit, **fields), tmp_path / "report.html", origins=origins)
         return tmp_path / "report.html"
 
     return write

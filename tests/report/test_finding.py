@@ -156,7 +156,7 @@ def test_table_filters_by_pool_kind_name_and_peak(show):
     page.get_by_role("combobox", name="Pool").select_option("All pools")
     page.get_by_role("combobox", name="Kind").select_option("Gradients")
     assert sorted(column(page, "name")) == ["w0 [gradient]", "w2 [gradient]", "w4 [gradient]"]
-    page.get_by_role("searchbox", name="Filter by name").fill("W2")
+    page.get_by_role("searchbox", name="Filter").fill("W2")
     caption = f'1 of {len(plan.tensors)} tensors: "W2", Gradients.'
     expect(page.locator("#listed")).to_have_text(caption)
     page.locator("#tensors .name").click()
@@ -171,16 +171,74 @@ def test_tensors_that_are_live_at_the_peak_can_be_listed(show, verdict):
 
 def test_long_table_says_how_much_of_it_is_listed(show):
     page = show(ob.plan(random_problem(1100), planner="greedy"))
-    expect(page.locator("#listed")).to_have_text("1,100 buffers. Only the first 1,000 are listed.")
-    page.emulate_media(media="print")
-    expect(page.locator("#listed")).to_be_visible()
-    page.emulate_media(media="screen")
+    caption = page.inner_text("#tensors > p")
+    assert caption == "1,100 buffers. Only the first 1,000 are listed. List more"
     page.click("#more")
     assert len(set(column(page, "name"))) == 1100
     expect(page.locator("#more")).to_be_hidden()
 
 
-def test_print_has_every_row_and_every_column(show):
+def test_print_of_a_long_table_stops_after_a_few_sheets_and_says_so(show):
+    page = show(ob.plan(random_problem(1100), planner="greedy"))
+    rows = ["".join(row.split()) for row in page.locator("#tensors tbody tr").all_text_contents()]
+    printed = sheets(page)
+    text = "".join(printed)
+    assert len(printed) <= 5
+    assert "1,100buffers.Onlythefirst100areprinted.Name" in text
+    assert (rows[99] in text, rows[100] in text) == (True, False)
+
+
+def test_filters_that_the_browser_restores_after_back_are_applied(window, report, verdict):
+    page = window("laptop")
+    page.goto(report(verdict("pools")).as_uri())
+    page.get_by_role("combobox", name="Pool").select_option("Pool 1")
+    page.get_by_label("Live at the peak").check()
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.get_by_label("Live at the peak")).to_be_checked()
+    expect(page.locator("#listed")).to_have_text("2 of 4 buffers: Pool 1, live at the peak.")
+
+
+@pytest.mark.parametrize("name", ["recorded", "pools"])
+def test_what_the_table_says_of_a_tensor_finds_it(show, verdict, name):
+    page = show(verdict(name))
+    keys = ["kind", "size", *(["shape", "operator"] if name == "recorded" else [])]
+    cells = {key: column(page, key) for key in keys}
+    names = column(page, "name")
+    for key in keys:
+        page.get_by_role("searchbox", name="Filter").fill(cells[key][-1].lower())
+        alike = [
+            each for each, cell in zip(names, cells[key], strict=True) if cell == cells[key][-1]
+        ]
+        assert column(page, "name") == alike
+        assert visit(page, cells[key][-1]).inner_text() in (*alike, "Step 0: addmm in encoder.0")
+
+
+@pytest.mark.parametrize(
+    ("name", "headings"),
+    [
+        ("pools", {"Buffer c": "c", "pool 0": "b", "Time 2": "Time 2", "peak": "Time 1"}),
+        (
+            "recorded",
+            {
+                "float32 gradients": "encoder.0.weight.grad",
+                "encoder.0  float32 8x128": "encoder.0",
+                "…weight.grad": "encoder.0.weight.grad",
+                "Step 7: update": "Step 7: update",
+                "encoder addmm": "Step 0: addmm in encoder.0",
+            },
+        ),
+    ],
+)
+def test_search_takes_the_pages_words_in_any_order(show, verdict, name, headings):
+    page = show(verdict(name))
+    for query, heading in headings.items():
+        expect(visit(page, query)).to_have_text(heading)
+    page.fill("#search", "x12")  # in "8x128", but no word of it
+    expect(page.locator("#matches")).to_have_text("No matches")
+
+
+def test_print_of_a_short_table_has_every_row_and_every_column(show):
     page = show(ob.fit(chain(20), optimizer=ob.Adam(), batch=2, pools=[4000, None]))
     rows = page.locator("#tensors tbody tr").all_text_contents()
     assert len(rows) > 70

@@ -19,6 +19,7 @@ function links(tensors) {
 function tensorCard(plan, tensor, { pinned = false } = {}) {
   return card(pinned ? tensor.name : tensor.shortName, [
     ["Shape", tensor.shape],
+    ["Module", tensor.module],
     ["Written by", tensor.operator],
     ["Kind", plan.kinds[tensor.kind].label],
     ["Size", exactBytes(tensor.size)],

@@ -59,6 +59,7 @@ function readTensors(columns, pools) {
       shortName: columns.shortName[position] ?? name,
       shape: columns.shape[position] ?? "",
       operator: columns.operator[position] ?? "",
+      module: columns.module[position] ?? "",
       kind: columns.kind[position],
       pool,
       size: BigInt(sizes[position]),

@@ -1,10 +1,51 @@
-// Finding steps and tensors by their names, and tensors by the operators that write them.
+// Finding tensors and moments by any of the words that the page shows of them.
 
-/** A test for any part of a text, in either case. "operator 1" is no part of "operator 18". */
-function matcher(query) {
-  const wanted = query.trim().replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
-  const pattern = new RegExp(/\s\d+$/.test(wanted) ? `${wanted}(?!\\d)` : wanted, "i");
-  return (text) => pattern.test(text);
+/** Tests of a text for a phrase, in either case. "operator 1" is no part of "operator 18". */
+function phraseOf(query) {
+  const literal = query.replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+");
+  const source = /\s\d+$/.test(query) ? `${literal}(?!\\d)` : literal;
+  const anywhere = new RegExp(source, "i");
+  // In a shape such as "1x20x48", "20" starts a word, and "x20" does not.
+  const atAWord = new RegExp((/^\d/.test(query) ? "(?<!\\d)" : "(?<![a-z\\d])") + source, "i");
+  const digits = query.match(/^(\d[\d,]*)(\s+bytes?)?$/i)?.[1].replaceAll(",", "");
+  return {
+    isIn: (text) => anywhere.test(text),
+    startsAWordOf: (text) => atAWord.test(text),
+    size: digits && BigInt(digits),
+  };
+}
+
+/** The items that have a query as it stands or, if none has, each of its words somewhere. */
+function matching(items, query, has) {
+  const withAll = (parts) => {
+    const phrases = parts.map(phraseOf);
+    return items.filter((item) => phrases.every((phrase) => has(item, phrase)));
+  };
+  const exact = withAll([query]);
+  // A number stays with the word before it, as in "pool 1".
+  const words = query.split(/\s+(?!\d+(?:\s|$))/);
+  return exact.length || words.length === 1 ? exact : withAll(words);
+}
+
+function findTensors(plan, query) {
+  const isPooled = plan.pools.length > 1;
+  const isOfABuffer = /^buffer\s/i.test(query); // The first screen calls a trace's "7" "Buffer 7".
+  return matching(plan.tensors, query, (tensor, { isIn, startsAWordOf, size }) => {
+    const names = [tensor.name, tensor.shortName, tensor.operator, tensor.module];
+    const facts = [tensor.shape, plan.kinds[tensor.kind].label];
+    if (isOfABuffer) facts.push(`Buffer ${tensor.name}`);
+    if (isPooled) facts.push(`Pool ${tensor.pool}`);
+    return names.some(isIn) || facts.some(startsAWordOf) || tensor.size === size;
+  });
+}
+
+/** The spans of the peak, of a step or a time by its number, or of the steps with some words. */
+function findSteps(plan, query) {
+  const only = (slot) => ({ start: slot, end: slot + 1 });
+  const numbered = plan.times.indexOf(query.match(/^(?:step|time)\s+(\d+)\b/i)?.[1]);
+  if (numbered >= 0 && numbered < plan.slots) return [only(numbered)];
+  const steps = matching(plan.steps, query, (step, { isIn }) => isIn(step.name));
+  return /^(the )?peak$/i.test(query) ? [only(plan.peak), ...steps] : steps;
 }
 
 class Search {
@@ -14,15 +55,13 @@ class Search {
   }
 
   /** Tensors of that very name come first, then the steps in order, then the largest tensors. */
-  find(query) {
+  find(typed) {
     const { plan } = this;
-    const [holds, wanted] = [matcher(query), query.trim().toLowerCase()];
-    const mentions = (tensor) => [tensor.name, tensor.shortName, tensor.operator].some(holds);
-    const isNamed = (tensor) => tensor.name.toLowerCase() === wanted;
-    const isWanted = (step) => holds(step.name) || wanted === `step ${plan.times[step.start]}`;
-    const tensors = wanted ? plan.tensors.filter(mentions).sort(bySize) : [];
-    this.steps = wanted ? plan.steps.filter(isWanted) : [];
-    this.lit = wanted ? new Set(tensors) : null;
+    const query = typed.replace("…", "").trim(); // The map cuts names with it.
+    const isNamed = (tensor) => tensor.name.toLowerCase() === query.toLowerCase();
+    const tensors = query ? findTensors(plan, query).sort(bySize) : [];
+    this.steps = query ? findSteps(plan, query) : [];
+    this.lit = query ? new Set(tensors) : null;
     this.matches = [
       ...tensors.filter(isNamed).map((tensor) => ({ tensor })),
       ...this.steps.map(({ start, end }) => ({ slot: fullestSlot(plan, start, end) })),

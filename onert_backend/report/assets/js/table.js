@@ -1,6 +1,7 @@
 // The table of all tensors. Its caption says which rows it holds, on the screen and on paper.
 
 const ROWS_AT_A_TIME = 1000;
+const PRINTED_ROWS = 100;
 
 const alphabet = new Intl.Collator("en", { numeric: true });
 
@@ -35,6 +36,11 @@ class TensorTable {
     byId("filters").addEventListener("input", () => this.refill());
     byId("filters").addEventListener("submit", (event) => event.preventDefault());
     byId("more").addEventListener("click", () => this.listMore());
+    byId("modules")?.addEventListener("click", ({ target }) => {
+      if (target.dataset.module) this.listModule(target.dataset.module);
+    });
+    // After Back, a browser fills the form in as it was, later than this runs and with no event.
+    addEventListener("pageshow", () => this.refill());
     this.sortBy(document.querySelector("[data-column=size]"));
   }
 
@@ -49,46 +55,61 @@ class TensorTable {
     this.refill();
   }
 
+  /** List one module's tensors, and no others. */
+  listModule(module) {
+    byId("filters").reset();
+    byId("filters").elements.module.value = module;
+    this.refill();
+    byId("tensors").scrollIntoView();
+  }
+
   /** The filters that are set, each with its name in the caption and its test. */
   get filters() {
-    const { text, kind, pool, peak } = byId("filters").elements;
+    const { text, kind, module, pool, peak } = byId("filters").elements;
     const chosen = (select, key) =>
       select?.value && {
         name: select.selectedOptions[0].text,
         keeps: (tensor) => tensor[key] === Number(select.value),
       };
-    const holds = matcher(text.value);
+    const query = text.value.trim();
+    const found = query && new Set(findTensors(this.plan, query));
     return [
-      text.value.trim() && {
-        name: `"${text.value.trim()}"`,
-        keeps: (tensor) => holds(tensor.name) || holds(tensor.shortName),
-      },
+      query && { name: `"${query}"`, keeps: (tensor) => found.has(tensor) },
       chosen(kind, "kind"),
+      module?.value && {
+        name: module.value,
+        keeps: (tensor) => `${tensor.module}.`.startsWith(`${module.value}.`),
+      },
       chosen(pool, "pool"),
       peak.checked && { name: "live at the peak", keeps: (one) => isLive(one, this.plan.peak) },
     ].filter(Boolean);
   }
 
   refill() {
-    const { filters } = this;
+    const { filters, plan } = this;
     this.kept = this.sorted.filter((tensor) => filters.every(({ keeps }) => keeps(tensor)));
+    const all = counted(plan.tensors.length, plan.noun);
+    const names = filters.map(({ name }) => name).join(", ");
+    byId("listed").value = names ? `${commas(this.kept.length)} of ${all}: ${names}.` : `${all}.`;
+    byId("unprinted").value = this.onlyTheFirst(PRINTED_ROWS, "printed");
     this.body.replaceChildren();
     this.listMore();
   }
 
   listMore() {
-    const { body, kept, plan, filters } = this;
-    const next = kept.slice(body.rows.length, body.rows.length + ROWS_AT_A_TIME);
-    body.append(...next.map((tensor) => this.row(tensor)));
-    const [listed, all] = [body.rows.length, counted(plan.tensors.length, plan.noun)];
-    const names = filters.map(({ name }) => name).join(", ");
-    const which = names ? `${commas(kept.length)} of ${all}: ${names}.` : `${all}.`;
-    const cut = listed < kept.length ? ` Only the first ${commas(listed)} are listed.` : "";
-    byId("listed").value = which + cut;
-    byId("more").hidden = !cut;
+    const { body, kept } = this;
+    const first = body.rows.length;
+    const next = kept.slice(first, first + ROWS_AT_A_TIME);
+    body.append(...next.map((tensor, i) => this.row(tensor, first + i)));
+    byId("unlisted").value = this.onlyTheFirst(body.rows.length, "listed");
+    byId("more").hidden = body.rows.length === kept.length;
   }
 
-  row(tensor) {
+  onlyTheFirst(count, verb) {
+    return count < this.kept.length ? `Only the first ${commas(count)} are ${verb}.` : "";
+  }
+
+  row(tensor, position) {
     const cells = this.headings.map((heading) => {
       const key = heading.dataset.column;
       const cell = element("td", this.columns[key].cell(tensor));
@@ -98,6 +119,7 @@ class TensorTable {
     });
     const row = element("tr", ...cells);
     row.style.setProperty("--colour", `var(--${this.plan.kinds[tensor.kind].colour})`);
+    row.classList.toggle("unprinted", position >= PRINTED_ROWS);
     return row;
   }
 }
