@@ -1,45 +1,57 @@
 """The Chrome trace that `torch.profiler` writes, as a problem.
 
-With `profile_memory=True` it has an event for each allocation and each release. Their order is the
-problem's time, and a buffer is named after the operator that was running when it was made.
+With `profile_memory=True` it has an event for each allocation and each release. A buffer is named
+after the operator that was running when it was made.
+
+Older profilers differ. That of torch 1.9 gives a memory event no address and no totals, and files
+operators under "Operator". Some count `record_function`'s ranges as operators, or write N/A bare.
 """
 
 import json
-import logging
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from typing import Any, NamedTuple
 
 from onert_backend._files import StrPath
 from onert_backend.errors import InvalidInputError
-from onert_backend.planning.problem import Problem
+from onert_backend.formats.allocations import (
+    EARLIER,
+    UNNAMED,
+    Change,
+    Lifetime,
+    Trace,
+    chosen_device,
+    lifetimes_of,
+    out_of_memory,
+    problem_of,
+    reserved_note,
+)
 
-_logger = logging.getLogger(__name__)
+__all__ = ["Trace", "parse_chrome_trace"]
 
 _ALIGNMENT = 64  # what PyTorch's kernels may assume
 _DEVICE_TYPES = {0: "cpu", 1: "cuda", 6: "hip", 12: "xpu", 13: "mps"}  # as c10 numbers them
-_EARLIER = "from before the trace"
+_REFUSAL = "[OutOfMemory]"
+_BARE_NOT_AVAILABLE = re.compile(r'(?<=": )N/A(?=\s*[,}])')
+_OPERATOR_NAME = re.compile(r"::|Backward\d*$")
 _HOW_TO_RECORD = (
     "Record one step inside `with torch.profiler.profile(profile_memory=True) as profile:`, and "
     'then call `profile.export_chrome_trace("trace.json")`.'
 )
+_NO_ADDRESSES = (
+    "This profiler wrote no addresses, so each release was paired with the latest allocation of "
+    "its size. The peak is exact, but the offsets may not be safe for the real tensors."
+)
 
 
 class _MemoryEvent(NamedTuple):
-    """An allocation, or with a negative size a release."""
+    """A change, and what the allocator then had in use and reserved, if the trace says."""
 
     time: float
-    address: int
-    size: int
-    thread: object
-    total: int | None  # what the allocator then held, if the trace says
-
-
-class Trace(NamedTuple):
-    """The buffers of a trace, and whether it is known to leave out some that came before it."""
-
-    problem: Problem
-    lacks_weights: bool = False
+    change: Change
+    allocated: int | None
+    reserved: int
 
 
 class _OperatorEvent(NamedTuple):
@@ -50,57 +62,81 @@ class _OperatorEvent(NamedTuple):
 
 def parse_chrome_trace(data: bytes, path: StrPath, device: str | None) -> Trace:
     """Return the buffers of one device. `path` names the file in messages."""
+    # The profiler copies names from the program as they are, be they valid JSON text or not.
+    text = _BARE_NOT_AVAILABLE.sub("null", data.decode("utf-8-sig", "replace"))
     try:
-        # The profiler copies names from the program as they are, be they valid JSON text or not.
-        document = json.loads(data.decode("utf-8-sig", "replace"), strict=False)
+        document = json.loads(text, strict=False)
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{path} is not valid JSON: {error}.") from None
     events = document.get("traceEvents") if isinstance(document, dict) else document
     if not isinstance(events, list):
         raise InvalidInputError(f'{path} has no "traceEvents". {_HOW_TO_RECORD}')
     try:
-        changes = _changes_by_device(events)
-        calls = _outermost_calls(events)
+        by_device = _memory_events(events, _outermost_calls(events))
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InvalidInputError(f"{path} has a damaged event: {error!r}.") from None
-    if not changes:
+    if not by_device:
         raise InvalidInputError(f"{path} has no memory events. {_HOW_TO_RECORD}")
-    chosen = _chosen(sorted(changes), device, path)
-    in_order = sorted(changes[chosen], key=lambda change: change.time)
-    held = _held_at_the_start(in_order)
+    chosen = chosen_device(sorted(by_device), device, path)
+    return _trace(sorted(by_device[chosen], key=lambda event: event.time), chosen)
+
+
+def _trace(events: list[_MemoryEvent], device: str) -> Trace:
+    changes = [event.change for event in events]
+    lifetimes = lifetimes_of(changes)
+    held = _held_at_the_start(events[0])
+    never_released = held - sum(each.size for each in lifetimes if each.lower == 0)
+    if never_released > 0:
+        lifetimes.append(Lifetime(0, len(changes) + 1, never_released, EARLIER))
+    notes = reserved_note(max(event.reserved for event in events))
+    if any(change.address is None and not change.is_refused for change in changes):
+        notes += (_NO_ADDRESSES,)
     # The CPU's allocator counts only what it handed out while a profiler was running.
-    return Trace(_problem(in_order, calls, held), lacks_weights=chosen == "cpu" and not held)
+    lacks_weights = not held if device == "cpu" else events[0].allocated is None
+    return Trace(problem_of(lifetimes, _ALIGNMENT), lacks_weights, out_of_memory(changes), notes)
 
 
-def _held_at_the_start(changes: list[_MemoryEvent]) -> int:
-    first = changes[0]
-    return 0 if first.total is None else max(0, first.total - first.size)
+def _held_at_the_start(first: _MemoryEvent) -> int:
+    if first.allocated is None:
+        return 0
+    return max(0, first.allocated - (0 if first.change.is_refused else first.change.size))
 
 
-def _changes_by_device(events: list[Any]) -> dict[str, list[_MemoryEvent]]:
-    changes = defaultdict(list)
+def _memory_events(
+    events: list[Any], calls: dict[str, list[_OperatorEvent]]
+) -> dict[str, list[_MemoryEvent]]:
+    """Return each device's events, in the file's order."""
+    by_device = defaultdict(list)
     for event in events:
-        if event.get("name") == "[memory]":
-            facts = event["args"]
-            kind = int(facts["Device Type"])
-            number = int(facts["Device Id"])
-            device = _DEVICE_TYPES.get(kind, f"type{kind}") + (f":{number}" if kind else "")
-            total = facts.get("Total Allocated")
-            change = _MemoryEvent(
-                time=float(event["ts"]),
-                address=int(facts["Addr"]),
-                size=int(facts["Bytes"]),
-                thread=str(event.get("tid")),
-                total=None if total is None else int(total),
-            )
-            changes[device].append(change)
-    return changes
+        if event.get("name") not in ("[memory]", _REFUSAL):
+            continue
+        facts = event["args"]
+        kind = int(facts["Device Type"])
+        number = int(facts["Device Id"])
+        device = _DEVICE_TYPES.get(kind, f"type{kind}") + (f":{number}" if kind else "")
+        time = float(event["ts"])
+        change = Change(
+            address=_optional(facts, "Addr"),
+            size=int(facts["Bytes"]),
+            maker=_running_at(time, calls.get(str(event.get("tid")), [])),
+            is_refused=event["name"] == _REFUSAL,
+        )
+        allocated = _optional(facts, "Total Allocated")
+        reserved = _optional(facts, "Total Reserved") or 0
+        by_device[device].append(_MemoryEvent(time, change, allocated, reserved))
+    return by_device
 
 
-def _outermost_calls(events: list[Any]) -> dict[object, list[_OperatorEvent]]:
+def _optional(facts: dict[str, Any], key: str) -> int | None:
+    return None if facts.get(key) is None else int(facts[key])
+
+
+def _outermost_calls(events: list[Any]) -> dict[str, list[_OperatorEvent]]:
     """Return each thread's operators in order, without those that other operators call."""
-    operators = [event for event in events if event.get("cat") == "cpu_op"]
-    calls = defaultdict[object, list[_OperatorEvent]](list)
+    operators = [event for event in events if event.get("cat") in ("cpu_op", "Operator")]
+    if any(map(_shows_ranges_as_operators, operators)):
+        operators = [event for event in operators if _OPERATOR_NAME.search(event["name"])]
+    calls = defaultdict[str, list[_OperatorEvent]](list)
     for event in sorted(operators, key=lambda event: (float(event["ts"]), -float(event["dur"]))):
         start = float(event["ts"])
         earlier = calls[str(event.get("tid"))]
@@ -110,59 +146,11 @@ def _outermost_calls(events: list[Any]) -> dict[object, list[_OperatorEvent]]:
     return calls
 
 
-def _chosen(devices: list[str], wanted: str | None, path: StrPath) -> str:
-    """Return the device asked for, or else the only one, or else the only one beside the CPU."""
-    if wanted is not None:
-        matches = [name for name in devices if wanted.lower() in (name, name.partition(":")[0])]
-    else:
-        matches = [name for name in devices if name != "cpu"] or devices
-    if len(matches) != 1:
-        raise InvalidInputError(
-            f"{path} has memory on {', '.join(devices)}. Choose one with --device."
-        )
-    if wanted is None and len(devices) > 1:
-        _logger.warning(
-            "%s: only %s is planned. For the rest, give --device cpu.", path, matches[0]
-        )
-    return matches[0]
+def _shows_ranges_as_operators(operator: dict[str, Any]) -> bool:
+    """Whether an event is of an older profiler, in whose trace one range may cover a whole step."""
+    return bool(operator["cat"] == "Operator" or operator["name"].startswith("ProfilerStep#"))
 
 
-def _problem(
-    changes: list[_MemoryEvent], calls: dict[object, list[_OperatorEvent]], held: int
-) -> Problem:
-    """Return a buffer for each allocation, and one for what was `held` and is never released."""
-    upper: list[int] = []
-    sizes: list[int] = []
-    lower = []
-    names = []
-    live: dict[int, int] = {}  # the buffer at each address
-    for time, change in enumerate(changes, 1):
-        # An address that is handed out again was released, even if the profiler missed that.
-        released = live.pop(change.address, None)
-        if released is not None:
-            upper[released] = time
-        if change.size > 0:
-            live[change.address] = len(sizes)
-            lower.append(time)
-            upper.append(len(changes) + 1)
-            names.append(_maker(change, calls.get(change.thread, [])))
-        elif change.size < 0 and released is None:
-            lower.append(0)
-            upper.append(time)
-            names.append(_EARLIER)
-            held += change.size
-        else:
-            continue
-        sizes.append(abs(change.size))
-    if held > 0:
-        lower.append(0)
-        upper.append(len(changes) + 1)
-        sizes.append(held)
-        names.append(_EARLIER)
-    ids = (f"{name} #{number}" for number, name in enumerate(names))
-    return Problem(lower, upper, sizes, ids=ids, alignment=_ALIGNMENT)
-
-
-def _maker(change: _MemoryEvent, calls: list[_OperatorEvent]) -> str:
-    latest = bisect_right(calls, change.time, key=lambda call: call.start) - 1
-    return calls[latest].name if latest >= 0 and change.time <= calls[latest].end else "allocation"
+def _running_at(time: float, calls: list[_OperatorEvent]) -> str:
+    latest = bisect_right(calls, time, key=lambda call: call.start) - 1
+    return calls[latest].name if latest >= 0 and time <= calls[latest].end else UNNAMED

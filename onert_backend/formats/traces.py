@@ -2,26 +2,32 @@
 
 import gzip
 import io
+import logging
+import pickle
 import zlib
 from pathlib import Path
 
 from onert_backend._files import MAX_FILE_BYTES, StrPath, read_bytes
 from onert_backend._values import format_bytes
 from onert_backend.errors import InvalidInputError
-from onert_backend.formats.chrome_trace import Trace, parse_chrome_trace
+from onert_backend.formats.allocations import Trace
+from onert_backend.formats.chrome_trace import parse_chrome_trace
+from onert_backend.formats.cuda_snapshot import parse_cuda_snapshot
 from onert_backend.formats.models import identified_format
 from onert_backend.formats.plan_json import is_plan_json
 from onert_backend.formats.trace_csv import parse_trace_csv
 from onert_backend.planning.problem import Problem
 
+_logger = logging.getLogger(__name__)
+
 _GZIP = b"\x1f\x8b"
 
 
 def read_trace(path: StrPath, *, device: str | None = None) -> Problem:
-    """Read a trace: a CSV, or the JSON of PyTorch's profiler. Either may be gzipped.
+    """Read a trace: a CSV, the JSON of PyTorch's profiler, or a CUDA snapshot. Any may be gzipped.
 
     Args:
-        device: Whose memory to take from the profiler's trace, such as "cpu" or "cuda:0".
+        device: Whose memory to take from one of PyTorch's files, such as "cpu" or "cuda:0".
 
     Raises:
         InvalidInputError: With the cause, and in a CSV the row.
@@ -31,6 +37,13 @@ def read_trace(path: StrPath, *, device: str | None = None) -> Problem:
 
 def load_trace(path: StrPath, device: str | None) -> Trace:
     """Read a trace, with what its file tells beyond the buffers."""
+    trace = _parsed(path, device)
+    for sentence in filter(None, (trace.unknown, *trace.notes)):
+        _logger.warning("%s: %s", path, sentence)
+    return trace
+
+
+def _parsed(path: StrPath, device: str | None) -> Trace:
     data = read_bytes(path)
     if data.startswith(_GZIP):
         data = _unzipped(data, path)
@@ -43,11 +56,13 @@ def load_trace(path: StrPath, device: str | None) -> Trace:
         raise InvalidInputError(
             f'{path} is a plan, and not a trace or a model. Verify it with "onert-backend check".'
         )
-    is_named_json = Path(path).name.lower().removesuffix(".gz").endswith(".json")
-    if is_named_json or data[:100].lstrip().startswith(b"{"):
+    name = Path(path).name.lower().removesuffix(".gz")
+    if name.endswith((".pickle", ".pkl")) or data.startswith(pickle.PROTO):
+        return parse_cuda_snapshot(data, path, device)
+    if name.endswith(".json") or data[:100].lstrip().startswith(b"{"):
         return parse_chrome_trace(data, path, device)
     if device is not None:
-        raise InvalidInputError(f"{path} has no devices: only the profiler's .json trace does.")
+        raise InvalidInputError(f"{path} has no devices: only PyTorch's trace or snapshot does.")
     return Trace(parse_trace_csv(data, path))
 
 

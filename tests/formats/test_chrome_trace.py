@@ -1,3 +1,4 @@
+import gc
 import gzip
 import json
 
@@ -59,6 +60,63 @@ def test_cpu_profile_fits_only_once_the_weights_that_it_cannot_see_are_reserved(
     status, out, _ = cli(*command)
     assert (status, "Give their bytes with --reserve" in out) == (1, True)
     assert cli(*command, "--reserve", "1KiB").status == 0
+
+
+def without_addresses(events):
+    """As torch 1.9 wrote them."""
+    for event in events:
+        for key in ("Addr", "Total Allocated", "Total Reserved"):
+            event.get("args", {}).pop(key, None)
+        if event.get("cat") == "cpu_op":
+            event |= {"cat": "Operator", "tid": str(event["tid"])}
+    return events
+
+
+def test_trace_of_a_profiler_that_wrote_no_addresses_has_the_same_peak(cli, write, tmp_path):
+    gc.collect()  # or this profile might see what an earlier one left behind being freed
+    new = record(tmp_path / "new.json", profile_memory=True)
+    events = json.loads(new.read_text())["traceEvents"]
+    memory = sorted((e for e in events if e["name"] == "[memory]"), key=lambda e: e["ts"])
+    first = memory[0]["args"]
+    earlier = first["Total Allocated"] - first["Bytes"]  # left by other profiles in this process
+    peak = max(event["args"]["Total Allocated"] for event in memory) - earlier
+    old = write(json.dumps(without_addresses(events)), "old.json")
+    assert ob.fit(old).plan.lower_bound == peak
+    assert "aten::linear #0" in ob.read_trace(old).ids
+    said = ["wrote no addresses" in "".join(cli("plan", path)[1:]) for path in (old, new)]
+    assert said == [True, False]
+
+
+def test_gpu_trace_with_no_totals_does_not_fit_until_its_weights_are_reserved(write):
+    trace = write(json.dumps(without_addresses([change(1, 0, 512, 1, 0)])), "t.json")
+    assert [ob.fit(trace, capacity="1MiB", reserve=size).fits for size in (0, 64)] == [None, True]
+
+
+@pytest.mark.parametrize(
+    ("category", "step"), [("Operator", "train"), ("cpu_op", "ProfilerStep#2")]
+)
+def test_older_profilers_ranges_do_not_name_every_buffer(write, category, step):
+    calls = [(step, 0, 9), ("aten::mm", 1, 2), ("MmBackward", 4, 2), ("aten::empty", 4.5, 1)]
+    events = [{"cat": category, "name": n, "tid": 1, "ts": ts, "dur": dur} for n, ts, dur in calls]
+    events += [change(2, 0, 8), change(5, 8, 8)]
+    assert ob.read_trace(write(json.dumps(events), "t.json")).ids == (
+        "aten::mm #0",
+        "MmBackward #1",
+    )
+
+
+def test_bare_not_available_of_older_profilers_is_read(write):
+    text = json.dumps([{"args": {"occupancy": "?"}}, change(1, 0, 64)]).replace('"?"', "N/A")
+    assert ob.fit(write(text, "t.json")).size == 64
+
+
+def test_request_that_ended_the_run_is_counted(cli, write):
+    refused = change(2, None, 4096, 1, 0) | {"name": "[OutOfMemory]"}
+    refused["args"] |= {"Total Allocated": 512, "Total Reserved": 2048}
+    trace = write(json.dumps([change(1, 0, 512, 1, 0), refused]), "t.json")
+    assert ob.fit(trace).size == 4608
+    said = "".join(cli("plan", trace)[1:])
+    assert ("ended out of memory" in said, "reserved up to 2,048 bytes" in said) == (True, True)
 
 
 def test_one_device_is_planned(cli, write):
