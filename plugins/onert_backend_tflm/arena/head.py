@@ -36,6 +36,14 @@ class Placement(NamedTuple):
     size: int
     live: Interval
 
+    def meets(self, other: "Placement") -> bool:
+        """Return whether two buffers hold the same byte at the same time."""
+        in_space = (
+            self.offset < other.offset + other.size and other.offset < self.offset + self.size
+        )
+        in_time = self.live.first <= other.live.last and other.live.first <= self.live.last
+        return in_space and in_time
+
 
 class Head(NamedTuple):
     """All that the head holds."""
@@ -48,6 +56,18 @@ class Head(NamedTuple):
         """In bytes."""
         placements = (*self.tensors.values(), *self.scratch.values())
         return max((placement.offset + placement.size for placement in placements), default=0)
+
+    def with_scratch_sizes(self, sizes: Mapping[ScratchId, int]) -> "Head":
+        """Return the head with each scratch buffer where it is, but of another size."""
+        scratch = {
+            key: each._replace(size=aligned(sizes[key])) for key, each in self.scratch.items()
+        }
+        return self._replace(scratch=scratch)
+
+    def collides(self, scratch: ScratchId) -> bool:
+        """Return whether a scratch buffer lies on anything else that is live."""
+        others = (each for key, each in self.scratch.items() if key != scratch)
+        return any(map(self.scratch[scratch].meets, (*self.tensors.values(), *others)))
 
 
 def plan_head(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from onert_backend import Graph, InvalidInputError, Operation
 from onert_backend.targets import Storage
-from onert_backend_tflm.arena.head import Placement, ScratchId, plan_head
+from onert_backend_tflm.arena.head import Head, Placement, ScratchId, plan_head
 from onert_backend_tflm.arena.offline_plan import (
     MAX_OFFSET,
     UNPLANNED,
@@ -42,6 +42,7 @@ class Prediction:
     """What a model needs on a target, in bytes. With refusals or unknowns, it is a lower limit.
 
     Attributes:
+        head: With any room above it that a kernel writes to without asking.
         tail: As the runtime counts it, with the state.
         state: The part of the tail that holds variable tensors and resource variables.
         setup_peak: What the runtime needs while it sets up. The head does not change it.
@@ -71,6 +72,9 @@ class _Scheduled(NamedTuple):
     position: int
     operation: Operation
     needs: Needs
+
+    def scratch_id(self, number: int) -> ScratchId:
+        return ScratchId(self.subgraph, self.position, number)
 
     @property
     def name(self) -> str:
@@ -105,12 +109,7 @@ def predict(graph: Graph, build: Build, offsets: Sequence[int | None] | None = N
         for index, subgraph in enumerate(graph.subgraphs)
         for position, operation in enumerate(subgraph.operations)
     ]
-    scratch = {
-        ScratchId(step.subgraph, step.position, number): size
-        for step in steps
-        for number, size in enumerate(step.needs.scratch)
-    }
-    head = plan_head(graph, timeline, plan, scratch)
+    head, steps = _head_with_overruns(graph, timeline, plan, steps)
     planned = len(head.tensors) + len(head.scratch)
     tail = build_tail(graph, build, [step.needs for step in steps], plan, planned)
 
@@ -130,6 +129,30 @@ def predict(graph: Graph, build: Build, offsets: Sequence[int | None] | None = N
         refusals=tuple(refusals),
         unknown=tuple(sorted({step.operation.type for step in steps if step.needs.unknown})),
     )
+
+
+def _head_with_overruns(
+    graph: Graph, timeline: Lifetimes, offsets: Sequence[int], steps: list[_Scheduled]
+) -> tuple[Head, list[_Scheduled]]:
+    """Plan the head, and lift the refusal of each step whose overrun meets nothing."""
+    asked = {}
+    needed = {}
+    for step in steps:
+        for number, size in enumerate(step.needs.asked_scratch):
+            asked[step.scratch_id(number)] = size
+            needed[step.scratch_id(number)] = step.needs.scratch[number]
+    head = plan_head(graph, timeline, offsets, asked).with_scratch_sizes(needed)
+
+    def judged(step: _Scheduled) -> _Scheduled:
+        if not step.needs.overrun or head.collides(step.scratch_id(len(step.needs.scratch) - 1)):
+            return step
+        return step._replace(needs=step.needs._replace(overrun=0, refusal=None))
+
+    steps = list(map(judged, steps))
+    if any(step.needs.overrun for step in steps):
+        # The model is refused. Its figures are those of kernels that ask for what they write.
+        head = plan_head(graph, timeline, offsets, needed)
+    return head, steps
 
 
 def _refused_operations(

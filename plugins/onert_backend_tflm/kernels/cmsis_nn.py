@@ -4,8 +4,6 @@ The figures are for a build by GCC with KERNELS_OPTIMIZED_FOR_SPEED, which is th
 Built by Arm Compiler 6, the convolutions ask for other amounts of scratch.
 """
 
-from collections.abc import Callable
-
 from onert_backend.targets import Storage
 from onert_backend_tflm.kernels import checks, reference, reference_requests
 from onert_backend_tflm.kernels import cmsis_nn_convolutions as convolutions
@@ -13,14 +11,12 @@ from onert_backend_tflm.kernels.checks import symmetric_int16
 from onert_backend_tflm.kernels.kernel import (
     INT,
     OUTPUT,
-    Check,
-    Kernel,
     Node,
     Requests,
     channels_of,
-    plain,
     require,
 )
+from onert_backend_tflm.kernels.reference import tuned
 
 _LSTM_MATRICES = 8
 
@@ -85,63 +81,45 @@ def _up_to_4d(node: Node) -> None:
     require(len(node.tensor(OUTPUT).shape) <= 4, "CMSIS-NN takes at most 4 dimensions")
 
 
-def _tuned(
-    name: str,
-    *further_checks: Check,
-    flaws: tuple[Check, ...] = (),
-    data: int | None = None,
-    prepare: Callable[[Node], Requests] | None = None,
-) -> dict[str, Kernel]:
-    """Return the reference kernel's row, with what CMSIS-NN changes in it."""
-    kernel = reference.KERNELS[name]
-    changed = kernel._replace(
-        data=kernel.data if data is None else plain(data),
-        prepare=prepare or kernel.prepare,
-        checks=(*kernel.checks, *further_checks),
-        flaws=(*kernel.flaws, *flaws),
-    )
-    return {name: changed}
-
-
 KERNELS = {
     **reference.KERNELS,
-    **_tuned("ADD", symmetric_int16),
-    **_tuned("AVERAGE_POOL_2D", data=36, prepare=_average_pool),
-    **_tuned("BATCH_MATMUL", data=36, prepare=_batch_matmul),
-    **_tuned(
+    **tuned("ADD", symmetric_int16),
+    **tuned("AVERAGE_POOL_2D", data=36, prepare=_average_pool),
+    **tuned("BATCH_MATMUL", data=36, prepare=_batch_matmul),
+    **tuned(
         "CONV_2D",
         symmetric_int16,
         flaws=(convolutions.one_row_flaw, convolutions.grouped_flaw),
         data=60,
         prepare=convolutions.convolution,
     ),
-    **_tuned(
+    **tuned(
         "DEPTHWISE_CONV_2D",
         symmetric_int16,
         flaws=(convolutions.one_row_flaw, convolutions.int4_depthwise_flaw),
         data=60,
         prepare=convolutions.depthwise,
     ),
-    **_tuned(
+    **tuned(
         "FULLY_CONNECTED",
         symmetric_int16,
         flaws=(checks.wide_bias,),
         data=72,
         prepare=_fully_connected,
     ),
-    **_tuned("MAXIMUM", _up_to_4d),
-    **_tuned("MAX_POOL_2D", data=36),
-    **_tuned("MINIMUM", _up_to_4d),
-    **_tuned("PAD", flaws=(_int8_up_to_4d,)),
-    **_tuned("PADV2", flaws=(_int8_up_to_4d,)),
-    **_tuned("SOFTMAX", data=64),
-    **_tuned("SVDF", data=40, prepare=_svdf),
-    **_tuned("TRANSPOSE", flaws=(_int8_up_to_4d,)),
-    **_tuned(
+    **tuned("MAXIMUM", _up_to_4d),
+    **tuned("MAX_POOL_2D", data=36),
+    **tuned("MINIMUM", _up_to_4d),
+    **tuned("PAD", flaws=(_int8_up_to_4d,)),
+    **tuned("PADV2", flaws=(_int8_up_to_4d,)),
+    **tuned("SOFTMAX", data=64),
+    **tuned("SVDF", data=40, prepare=_svdf),
+    **tuned("TRANSPOSE", flaws=(_int8_up_to_4d,)),
+    **tuned(
         "TRANSPOSE_CONV",
         flaws=(convolutions.transposed_flaw,),
         data=76,
         prepare=convolutions.transposed_convolution,
     ),
-    **_tuned("UNIDIRECTIONAL_SEQUENCE_LSTM", data=912, prepare=_lstm),
+    **tuned("UNIDIRECTIONAL_SEQUENCE_LSTM", data=912, prepare=_lstm),
 }

@@ -3,19 +3,12 @@
 from onert_backend_tflm.builds import aligned
 from onert_backend_tflm.kernels import reference_requests
 from onert_backend_tflm.kernels.kernel import INT, OUTPUT, Node, Requests, require
-from onert_backend_tflm.kernels.window import Axis, axes_of
+from onert_backend_tflm.kernels.window import Axis, axes_at
 
 HELIUM_CHANNELS = 124  # Helium's depthwise kernel works on so many channels at a time.
 
 _INT16 = 2
 _DEEP_TRANSPOSED = 16  # Above so many channels, TRANSPOSE_CONV may run as a convolution.
-
-
-def _axes(node: Node, values: int = 0) -> tuple[Axis, Axis]:
-    image, weights, _ = (node.shape(slot, 4) for slot in (values, 1, OUTPUT))
-    axes = axes_of(node.operation, image, weights)
-    require(all(axis.stride > 0 for axis in axes), "its strides must be positive")
-    return axes
 
 
 def _padded_windows(axis: Axis) -> int:
@@ -35,13 +28,13 @@ def _columns(node: Node, values: int) -> int:
 def _is_pointwise(node: Node, weights_depth: int) -> bool:
     is_grouped = node.shape(0, 4)[3] != weights_depth
     return not is_grouped and all(
-        (axis.taps, axis.dilation, axis.padding) == (1, 1, 0) for axis in _axes(node)
+        (axis.taps, axis.dilation, axis.padding) == (1, 1, 0) for axis in axes_at(node)
     )
 
 
 def _is_one_row(node: Node, weights_depth: int) -> bool:
     """Whether Helium reads the input where it lies, and copies only the row's two padded ends."""
-    rows, columns = _axes(node)
+    rows, columns = axes_at(node)
     depth = node.shape(0, 4)[3]
     return (
         node.has_helium
@@ -53,7 +46,7 @@ def _is_one_row(node: Node, weights_depth: int) -> bool:
 
 
 def _int8_convolution_scratch(node: Node, weights_depth: int) -> int:
-    rows, columns = _axes(node)
+    rows, columns = axes_at(node)
     depth = node.shape(0, 4)[3]
     if _is_one_row(node, weights_depth):
         return depth * (columns.taps + max(columns.padding, _copied_padding(columns) - 1))
@@ -64,8 +57,7 @@ def _int8_convolution_scratch(node: Node, weights_depth: int) -> int:
 
 def _copied_padding(axis: Axis) -> int:
     """Return how much padding the one-row kernel writes after the input. It can be too little."""
-    is_even = axis.end_padding == axis.padding
-    return axis.padding if is_even else -(-axis.end_padding // axis.stride)
+    return axis.padding if axis.is_padded_evenly else -(-axis.end_padding // axis.stride)
 
 
 def one_row_flaw(node: Node) -> None:
@@ -76,7 +68,7 @@ def one_row_flaw(node: Node) -> None:
     is_int8 = node.type(0) == node.type(1) == "int8"
     if not (is_int8 and is_converted and _is_one_row(node, weights_depth)):
         return
-    _, axis = _axes(node)
+    _, axis = axes_at(node)
     starts_right = (axis.end_padding - 1) % axis.stride == 0
     is_right = axis.overhang > 0 and starts_right and _copied_padding(axis) == axis.end_padding
     require(
@@ -113,14 +105,14 @@ def depthwise(node: Node) -> Requests:
 def _is_plain_depthwise(node: Node) -> bool:
     """Whether it has one batch, no multiplier and no dilation, as the faster paths demand."""
     batch, _, _, depth = node.shape(0, 4)
-    is_dilated = any(axis.dilation != 1 for axis in _axes(node))
+    is_dilated = any(axis.dilation != 1 for axis in axes_at(node))
     return batch == 1 and depth == node.shape(1, 4)[3] and not is_dilated
 
 
 def _int8_depthwise_scratch(node: Node) -> int:
     depth = node.shape(0, 4)[3]
     channels = node.shape(1, 4)[3]
-    rows, columns = _axes(node)
+    rows, columns = axes_at(node)
     taps = rows.taps * columns.taps
     has_int8_weights = node.type(1) == "int8"
     if node.has_helium and has_int8_weights and depth == 1 and channels > 1:
@@ -135,7 +127,7 @@ def _int8_depthwise_scratch(node: Node) -> int:
 
 
 def _runs_as_convolution(transposed: Node) -> bool:
-    is_dense = all(axis.stride <= 2 for axis in _axes(transposed, values=2))
+    is_dense = all(axis.stride <= 2 for axis in axes_at(transposed, values=2))
     return is_dense and transposed.shape(1, 4)[3] > _DEEP_TRANSPOSED
 
 
@@ -144,7 +136,7 @@ def transposed_convolution(node: Node) -> Requests:
     requests = reference_requests.transposed_convolution(node)
     if node.type(OUTPUT) != "int8":
         return requests
-    rows, columns = _axes(node, values=2)
+    rows, columns = axes_at(node, values=2)
     channels, _, _, depth = node.shape(1, 4)
     if _runs_as_convolution(node):
         unrolled = _columns(node, rows.taps * columns.taps * depth)
@@ -178,7 +170,7 @@ def transposed_flaw(node: Node) -> None:
     """Check a TRANSPOSE_CONV against the assumptions of the kernel that accumulates its rows."""
     if node.type(OUTPUT) != "int8" or _runs_as_convolution(node):
         return
-    rows, columns = _axes(node, values=2)
+    rows, columns = axes_at(node, values=2)
     has_room = columns.stride <= max(columns.taps, rows.stride)
     require(has_room, "at these strides CMSIS-NN writes past the scratch that it asks for")
     # It writes the rows of a whole stride or none, and so cannot drop a part of one as padding.

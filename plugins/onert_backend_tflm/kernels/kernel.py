@@ -88,28 +88,50 @@ class Requests(NamedTuple):
     reopened: tuple[int, ...] = ()  # the tensors that `Prepare` opens once more: see `Kernel.opens`
     initial: tuple[int, ...] = ()  # from the tail, already in `Init`
     borrowed: tuple[int, ...] = ()  # only until `Prepare` returns
+    overrun: int = 0  # how far it writes past the end of its last scratch buffer
+
+
+class Scratch(NamedTuple):
+    """One scratch buffer, in bytes. `written` need be given only if it can be the larger."""
+
+    asked: int
+    written: int = 0
 
 
 class Struct(NamedTuple):
-    """The size and alignment of a C structure, with 32-bit and with 64-bit pointers."""
+    """The size and alignment of a C structure, with 32-bit and with 64-bit pointers.
+
+    Attributes:
+        wide32: Its size with 32-bit pointers and enumerations of four bytes, if that differs.
+    """
 
     size32: int
     size64: int
     alignment32: int = 4
     alignment64: int = 4
+    wide32: int | None = None
 
     def size(self, build: Build) -> int:
         """Return its size on a target."""
-        return self.size32 if build.pointer_size == 4 else self.size64
+        if build.pointer_size == 8:
+            return self.size64
+        return self.size32 if build.short_enums or self.wide32 is None else self.wide32
 
     def alignment(self, build: Build) -> int:
         """Return its alignment on a target."""
-        return self.alignment32 if build.pointer_size == 4 else self.alignment64
+        if build.pointer_size == 8:
+            return self.alignment64
+        return self.alignment32 if build.short_enums or self.wide32 is None else INT
 
 
 def plain(size: int, alignment: int = 4) -> Struct:
     """Describe a structure that is the same on every target."""
     return Struct(size, size, alignment, alignment)
+
+
+def with_enums(short: int, wide: int, short_alignment: int = 4) -> Struct:
+    """Describe a structure with no pointers, whose size depends on that of its enumerations."""
+    return Struct(short, wide, short_alignment, wide32=wide)
 
 
 class Kernel(NamedTuple):

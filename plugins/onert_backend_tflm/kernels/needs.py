@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from onert_backend import Graph, Operand, Operation
 from onert_backend_tflm.builds import Build, KernelSet, aligned
-from onert_backend_tflm.kernels import cmsis_nn, custom, reference
+from onert_backend_tflm.kernels import cmsis_nn, custom, esp_nn, reference
 from onert_backend_tflm.kernels.checks import check, flaw_of
 from onert_backend_tflm.kernels.in_header import as_the_header_registers
 from onert_backend_tflm.kernels.kernel import (
@@ -21,12 +21,16 @@ _BUILTIN_KERNELS = {
     KernelSet.REFERENCE: reference.KERNELS,
     KernelSet.DSP: cmsis_nn.KERNELS,
     KernelSet.HELIUM: cmsis_nn.KERNELS,
-    KernelSet.ESP32: reference.KERNELS,
-    KernelSet.ESP32_S3: reference.KERNELS,
-    KernelSet.ESP32_P4: reference.KERNELS,
+    KernelSet.ESP32: esp_nn.ESP32,
+    KernelSet.ESP32_S3: esp_nn.ESP32_S3,
+    KernelSet.ESP32_P4: esp_nn.ESP32_P4,
 }
 
 _FLEX = "a Flex operator needs all of TensorFlow. Convert the model with builtin operators only"
+_OVERRUN = (
+    "its results would be wrong, as its kernel writes {:,} bytes past the {:,} of scratch that it "
+    "asks for, onto other tensors"
+)
 
 
 class Needs(NamedTuple):
@@ -34,6 +38,9 @@ class Needs(NamedTuple):
 
     Attributes:
         scratch: Its buffers in the head, in the order in which it asks for them, not yet aligned.
+            Each is as large as the kernel needs.
+        overrun: How much of the last one it does not ask for, if nothing else is wrong with it.
+            That is a refusal, which a prediction lifts where those bytes turn out to be free.
         tail: All that it adds to the tail, apart from its tensors' records and its state. The
             sum over a model misses only some padding between the parameters.
         refusal: Why the runtime cannot run it, or would get it wrong, as a clause. Its needs may
@@ -47,6 +54,7 @@ class Needs(NamedTuple):
 
     tail: int
     scratch: tuple[int, ...] = ()
+    overrun: int = 0
     refusal: str | None = None
     unknown: bool = False
     parameters: int = 0
@@ -54,6 +62,11 @@ class Needs(NamedTuple):
     initial: tuple[int, ...] = ()
     persistent: tuple[int, ...] = ()
     temporary: int = 0
+
+    @property
+    def asked_scratch(self) -> tuple[int, ...]:
+        """Its buffers as the runtime's planner knows them."""
+        return _with_last_grown(self.scratch, -self.overrun)
 
 
 def needs_of(graph: Graph, operation: Operation, build: Build) -> Needs:
@@ -92,10 +105,13 @@ def needs_with(
     initial = (data, *requests.initial) if data else ()
     buffers = sum(map(aligned, (*initial, *requests.persistent)))
     scratch_handles = build.pointer_size * len(requests.scratch)
+    flaw = flaw_of(kernel, node)
+    overrun = 0 if flaw else _harmful_overrun(requests)
     return Needs(
         tail=record + parameters + buffers + scratch_handles,
-        scratch=requests.scratch,
-        refusal=flaw_of(kernel, node),
+        scratch=_with_last_grown(requests.scratch, overrun),
+        overrun=overrun,
+        refusal=_OVERRUN.format(overrun, requests.scratch[-1]) if overrun else flaw,
         parameters=parameters,
         parameter_alignment=kernel.parameters.alignment(build),
         initial=initial,
@@ -115,6 +131,18 @@ def full_record(operand: Operand, build: Build) -> int:
     if channels := channels_of(operand):
         size += build.records.quantization + int_array(channels)
     return size
+
+
+def _harmful_overrun(requests: Requests) -> int:
+    """Return a kernel's overrun, unless that ends within the padding that aligns its buffer."""
+    if not requests.overrun:
+        return 0
+    asked = requests.scratch[-1]
+    return requests.overrun if asked + requests.overrun > aligned(asked) else 0
+
+
+def _with_last_grown(sizes: tuple[int, ...], growth: int) -> tuple[int, ...]:
+    return (*sizes[:-1], sizes[-1] + growth) if growth else sizes
 
 
 def _temporary(kernel: Kernel, node: Node, requests: Requests) -> int:

@@ -1,9 +1,20 @@
 """The reference kernels: one row for each builtin operator that TFLite Micro has."""
 
+from collections.abc import Callable
+
 from onert_backend_tflm.kernels import checks
 from onert_backend_tflm.kernels import reference_requests as requests
 from onert_backend_tflm.kernels.checks import alike, symmetric_int16, typed
-from onert_backend_tflm.kernels.kernel import OUTPUT, Kernel, Struct, plain
+from onert_backend_tflm.kernels.kernel import (
+    OUTPUT,
+    Check,
+    Kernel,
+    Node,
+    Requests,
+    Struct,
+    plain,
+    with_enums,
+)
 
 _BOOL = ("bool",)
 _FLOAT = ("float32",)
@@ -16,8 +27,8 @@ _CAST_RESULTS = (*_UP_TO_32, "uint32")
 _COMPARED = (*_UP_TO_8, *_INDICES)
 
 # Parameters that several operators share.
-_ONE_ENUM = Struct(1, 4, alignment32=1)
-_ENUM_AND_FLAG = Struct(2, 8, alignment32=1)
+_ONE_ENUM = with_enums(1, 4, short_alignment=1)
+_ENUM_AND_FLAG = with_enums(2, 8, short_alignment=1)
 _ONE_FLAG = plain(1, alignment=1)
 _TWO_FLAGS = plain(2, alignment=1)
 _ONE_INT = plain(4)
@@ -117,7 +128,7 @@ _LAYERS = {
     ),
     "FULLY_CONNECTED": Kernel(
         _UP_TO_16,
-        Struct(5, 32, alignment32=1, alignment64=8),
+        with_enums(5, 16, short_alignment=1)._replace(size64=32, alignment64=8),
         Struct(48, 72),
         requests.fully_connected,
         (checks.fully_connected,),
@@ -125,10 +136,10 @@ _LAYERS = {
     "L2_POOL_2D": _RESHAPING._replace(types=_FLOAT, parameters=_POOL_PARAMETERS, max_rank=4),
     "RESIZE_BILINEAR": _RESIZE._replace(types=_UP_TO_8, checks=(checks.resize_bilinear,)),
     "RESIZE_NEAREST_NEIGHBOR": _RESIZE,
-    "SVDF": Kernel(_UP_TO_8, Struct(8, 12), plain(36), requests.svdf, (checks.svdf,)),
+    "SVDF": Kernel(_UP_TO_8, with_enums(8, 12), plain(36), requests.svdf, (checks.svdf,)),
     "TRANSPOSE_CONV": Kernel(
         _UP_TO_16,
-        Struct(16, 20),
+        with_enums(16, 20),
         Struct(72, 88),
         requests.transposed_convolution,
         (checks.transposed_convolution,),
@@ -219,3 +230,21 @@ _CONTROL = {
 }
 
 KERNELS = _ELEMENTWISE | _BROADCASTING | _LAYERS | _ALONG_AXES | _MOVING | _CONTROL
+
+
+def tuned(
+    name: str,
+    *further_checks: Check,
+    flaws: tuple[Check, ...] = (),
+    data: int | None = None,
+    prepare: Callable[[Node], Requests] | None = None,
+) -> dict[str, Kernel]:
+    """Return the reference kernel's row, with what a vendor's library changes in it."""
+    kernel = KERNELS[name]
+    changed = kernel._replace(
+        data=kernel.data if data is None else plain(data),
+        prepare=prepare or kernel.prepare,
+        checks=(*kernel.checks, *further_checks),
+        flaws=(*kernel.flaws, *flaws),
+    )
+    return {name: changed}

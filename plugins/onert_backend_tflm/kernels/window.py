@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from onert_backend import Graph, Operand, Operation
 from onert_backend.targets import Shape
+from onert_backend_tflm.kernels.kernel import OUTPUT, Node, require
 
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 _POOLS = ("MAX_POOL_2D", "AVERAGE_POOL_2D")
@@ -49,6 +50,11 @@ class Axis(NamedTuple):
         """The positions by which the last window ends after it."""
         return max(self.overhang, 0) - self.padding
 
+    @property
+    def is_padded_evenly(self) -> bool:
+        """Whether there is as much padding after the image as before it."""
+        return self.end_padding == self.padding
+
     def first_reads(self) -> NDArray[np.int64]:
         """Return, for each position of the output, the lowest one of the input that it reads."""
         origin = np.arange(self.out_size, dtype=np.int64) * self.stride - self.padding
@@ -70,6 +76,46 @@ class Window(NamedTuple):
     weights: Operand | None
     rows: Axis
     columns: Axis
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        """The rows and the columns."""
+        return self.rows, self.columns
+
+    @property
+    def taps(self) -> int:
+        """The pixels of the input that one window reads."""
+        return self.rows.taps * self.columns.taps
+
+    @property
+    def depth(self) -> int:
+        """The channels of the input."""
+        return self.source.shape[3]
+
+    @property
+    def out_depth(self) -> int:
+        """The channels of the output."""
+        return self.output.shape[3]
+
+    @property
+    def out_pixels(self) -> int:
+        """The pixels of one image of the output."""
+        return self.rows.out_size * self.columns.out_size
+
+    @property
+    def has_padding(self) -> bool:
+        """Whether the first window starts before the image. The last may leave it regardless."""
+        return self.rows.padding > 0 or self.columns.padding > 0
+
+    @property
+    def is_dilated(self) -> bool:
+        """Whether its taps have gaps between them."""
+        return max(self.rows.dilation, self.columns.dilation) > 1
+
+    @property
+    def is_pointwise_at_stride_1(self) -> bool:
+        """Whether each pixel of the output is made from the same one of the input."""
+        return self.taps == self.rows.stride == self.columns.stride == 1
 
     @property
     def is_grouped(self) -> bool:
@@ -126,6 +172,22 @@ def window_of(graph: Graph, operation: Operation) -> Window | None:
     if output.shape[:3] != (source.shape[0], rows.out_size, columns.out_size):
         return None
     return Window(operation.type, source, output, weights, rows, columns)
+
+
+def window_at(node: Node) -> Window:
+    """Return the geometry of a convolution as its kernel sees it, or raise CannotRunError."""
+    rows, columns = axes_at(node)
+    source = node.tensor(0)
+    require(0 not in source.shape, "its input is empty")
+    return Window(node.operation.type, source, node.tensor(OUTPUT), node.tensor(1), rows, columns)
+
+
+def axes_at(node: Node, values: int = 0) -> tuple[Axis, Axis]:
+    """Return the rows and the columns of a convolution, whose image is the input `values`."""
+    image, weights, _ = (node.shape(slot, 4) for slot in (values, 1, OUTPUT))
+    axes = axes_of(node.operation, image, weights)
+    require(all(axis.stride > 0 for axis in axes), "its strides must be positive")
+    return axes
 
 
 def axes_of(operation: Operation, image: Shape, weights: Shape | None) -> tuple[Axis, Axis]:

@@ -3,13 +3,15 @@
 Each distance follows from the loops of one kernel; `sharing` says what a distance means.
 
 The reference kernels loop over batch, row, column and channel, and finish a value before they
-write it. Most of CMSIS-NN's keep that order, but read ahead: a few channels into registers, or the
-windows of a few pixels into scratch. They then write just those outputs. Reading sooner and writing
-later does no harm, so the reference distance holds for them. The exceptions are below.
+write it. Most of CMSIS-NN's and esp-nn's keep that order, but read ahead: a few channels into
+registers, or a part of the input into scratch. They then write just those outputs. Reading sooner
+and writing later does no harm, so the reference distance holds for them. The exceptions are below.
 """
 
 from onert_backend_tflm.builds import KernelSet
+from onert_backend_tflm.kernels import esp_nn_s3
 from onert_backend_tflm.kernels.cmsis_nn_convolutions import HELIUM_CHANNELS
+from onert_backend_tflm.kernels.esp_nn import uses_esp_nn
 from onert_backend_tflm.kernels.window import Window
 
 _HELIUM_PIXELS = 4  # arm_nn_mat_mult_nt_t_s8 works on this many at once.
@@ -21,7 +23,7 @@ def window_distance(window: Window, kernels: KernelSet) -> int | None:
     if kernels is KernelSet.REFERENCE or window.source.is_float:
         return distance  # Both libraries leave floats to the reference kernels.
     if kernels.is_esp_nn:
-        return None
+        return _esp_nn(window, kernels, distance)
     if window.type == "MAX_POOL_2D":
         # It starts each pixel with a memcpy of the window's first, and the two must not overlap.
         return distance + window.pixel_size
@@ -36,6 +38,14 @@ def window_distance(window: Window, kernels: KernelSet) -> int | None:
     if kernels is KernelSet.DSP:
         return _dsp_convolution(window, distance)
     return _helium_convolution(window, distance)
+
+
+def _esp_nn(window: Window, kernels: KernelSet, distance: int) -> int | None:
+    if kernels is KernelSet.ESP32 or not uses_esp_nn(window):
+        return distance
+    if window.weights is None:
+        return None  # The pools of the S3 and the P4 are in assembly, which is not described here.
+    return esp_nn_s3.distance(window, distance) if kernels is KernelSet.ESP32_S3 else distance
 
 
 def _dsp_convolution(window: Window, distance: int) -> int | None:
@@ -57,7 +67,7 @@ def _helium_convolution(window: Window, distance: int) -> int | None:
             # then reads all four again for the next: the writes are three pixels further ahead.
             return distance + (_HELIUM_PIXELS - 1) * window.pixel_size
         return distance
-    is_plain = batches == 1 and channels == window.output.shape[3] and not _is_dilated(window)
+    is_plain = batches == 1 and channels == window.output.shape[3] and not window.is_dilated
     if is_plain and channels > HELIUM_CHANNELS:
         return None  # arm_depthwise_conv_s8_opt goes over the whole image for each block of them.
     return distance
@@ -65,7 +75,7 @@ def _helium_convolution(window: Window, distance: int) -> int | None:
 
 def _is_pointwise(window: Window) -> bool:
     """Return whether arm_convolve_wrapper_s8 picks a 1x1 kernel."""
-    return window.rows.taps == window.columns.taps == 1 and not _is_dilated(window)
+    return window.rows.taps == window.columns.taps == 1 and not window.is_dilated
 
 
 def _is_one_row(window: Window) -> bool:
@@ -73,7 +83,3 @@ def _is_one_row(window: Window) -> bool:
     rows, columns = window.rows, window.columns
     steps_by_words = columns.stride * window.source.shape[3] % 4 == 0
     return rows.size == rows.taps == 1 and columns.dilation == 1 and steps_by_words
-
-
-def _is_dilated(window: Window) -> bool:
-    return max(window.rows.dilation, window.columns.dilation) > 1
