@@ -21,6 +21,7 @@ from onert_backend.formats.allocations import (
     EARLIER,
     UNNAMED,
     Change,
+    Lifetime,
     Trace,
     chosen_device,
     lifetimes_of,
@@ -102,18 +103,22 @@ def _trace(events: list[_Record], segments: list[_Record]) -> Trace:
     # A block that another stream still uses is taken until its release is complete.
     release = "free_completed" if "free_completed" in actions else "free_requested"
     recorded = list(_changes(events, release)) if has_history else []
-    changes = _with_untold_blocks(recorded, segments)
+    earlier, later = _untold_blocks(recorded, segments)
+    changes = recorded + later
+    lasting = [Lifetime(0, len(changes) + 1, block.size, block.maker) for block in earlier]
     return Trace(
-        problem_of(lifetimes_of(changes), _GRANULE),
+        problem_of(lasting + lifetimes_of(changes), _GRANULE),
         unknown=out_of_memory(changes) if has_history else _NO_HISTORY,
         notes=reserved_note(_most_reserved(events, segments)),
     )
 
 
-def _with_untold_blocks(changes: list[Change], segments: list[_Record]) -> list[Change]:
-    """Add an allocation for each block that was in use at the dump, and has none.
+def _untold_blocks(
+    changes: list[Change], segments: list[_Record]
+) -> tuple[list[Change], list[Change]]:
+    """Return the blocks in use at the dump from before the recording, and from after it stopped.
 
-    It is from before the recording or, if its address was released in that, from after it stopped.
+    Neither has an event of its own. The later ones lie at an address that an event released.
     """
     last_sizes = {change.address: change.size for change in changes}
     earlier = []
@@ -125,7 +130,7 @@ def _with_untold_blocks(changes: list[Change], segments: list[_Record]) -> list[
             earlier.append(Change(address, size, maker or EARLIER))
         elif last_sizes[address] < 0:
             later.append(Change(address, size, maker or UNNAMED))
-    return [*earlier, *changes, *later]
+    return earlier, later
 
 
 def _changes(events: list[_Record], release: str) -> Iterator[Change]:

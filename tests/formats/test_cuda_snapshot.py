@@ -74,6 +74,8 @@ def test_snapshot_plans_with_its_weights_and_the_allocators_rounding(cli, dump, 
     facts = json.loads(cli("plan", path, "--json", "-o", tmp_path / "plan.json").out)
     assert (facts["buffers"], facts["size"]) == (4, STEP_PEAK)
     assert not (ob.load_plan(tmp_path / "plan.json").offsets % 512).any()
+    weights = ob.read_trace(path)
+    assert (weights.ids[0], weights.lower[0]) == ("from before the trace #0", 0)
     statuses = [cli("plan", path, "--capacity", size).status for size in (STEP_PEAK - 1, STEP_PEAK)]
     assert statuses == [1, 0]
 
