@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from onert_backend.errors import InvalidInputError, StateError
-from onert_backend.ir.data_type import Layout, LayoutLike
-from onert_backend.ir.operand import OperandInfo
+from onert_backend.ir.data_type import DataType, Layout, LayoutLike
+from onert_backend.ir.operand import OperandInfo, Shape
 from onert_backend.tensors import dlpack
 from onert_backend.tensors.interface import ITensor
 from onert_backend.tensors.memory import Buffer, Memory
@@ -61,6 +61,14 @@ class BoundTensor(ITensor):
     @property
     def layout(self) -> Layout:
         return self._layout
+
+    @property
+    def shape(self) -> Shape:
+        return self._info.shape
+
+    @property
+    def data_type(self) -> DataType:
+        return self._info.data_type
 
     @property
     def total_size(self) -> int:

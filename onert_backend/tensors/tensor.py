@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,10 +14,20 @@ from onert_backend.ir.operand import OperandInfo, to_shape
 from onert_backend.tensors.bound import BoundTensor
 from onert_backend.tensors.interface import ITensor
 from onert_backend.tensors.memory import Buffer, HostMemory, Memory
-from onert_backend.tensors.values import bytes_of, to_values
+from onert_backend.tensors.values import bytes_of, to_element, to_values
 
 # The axes of the source, in the order that the target has them.
 _AXES = {(Layout.NHWC, Layout.NCHW): (0, 3, 1, 2), (Layout.NCHW, Layout.NHWC): (0, 2, 3, 1)}
+
+_NUMBERS = frozenset(kind for kind in DataType if not (kind.is_packed or kind is DataType.BOOL))
+
+
+class _Copy(NamedTuple):
+    """What a copy between tensors of two forms has to do."""
+
+    forms: object
+    axes: tuple[int, ...] | None
+    converts: bool
 
 
 class Tensor(BoundTensor):
@@ -27,6 +37,9 @@ class Tensor(BoundTensor):
     Those work through the arena's read and write, and a backend overrides them with kernels. An
     operation gets only tensors that are bound, not empty, apart, and on its own backend.
     """
+
+    _last_copy: _Copy | None = None
+    """Kept, since checking a copy takes longer than launching it."""
 
     def set_buffer(self, buffer: Any) -> None:
         """Bind the tensor to the start of a Buffer, or of writable host memory, with no copy."""
@@ -88,20 +101,17 @@ class Tensor(BoundTensor):
 
     def fill(self, value: float) -> None:
         self.require_buffer()
-        element = to_values(value, self.data_type)
-        if element.ndim:
-            raise InvalidInputError("fill takes one number. To set each value, use write.")
-        if self.total_size:
+        element = to_element(value, self._info.data_type)
+        if self._size:
             self._fill(element)
 
     def copy_from(self, source: ITensor) -> None:
-        axes = self._axes_from(source)
-        converts = source.data_type is not self.data_type
-        repacks = (converts or axes) and (self.data_type.is_packed or source.data_type.is_packed)
-        if repacks or source.quantization != self.quantization:
-            raise InvalidInputError(f"Copying {source} to {self} would need a quantizing operator.")
+        last = self._last_copy
+        if last is None or last.forms != (self._form, getattr(source, "_form", None)):
+            last = self._check_copy(source)
+        _, axes, converts = last
         local = self._local(source)
-        if not self.total_size:
+        if not self._size:
             return
         if axes:
             self._permute(self._staged(local, self.data_type) if converts else local, axes)
@@ -112,13 +122,25 @@ class Tensor(BoundTensor):
 
     def accumulate(self, source: ITensor) -> None:
         self._check_alike(source)
-        if self.data_type is DataType.BOOL or self.data_type.is_packed or self.quantization:
+        info = self._info
+        if info.data_type not in _NUMBERS or info.quantization:
             raise InvalidInputError(
                 f"{self} does not hold plain numbers, so it cannot be added to."
             )
         local = self._local(source)
-        if self.total_size:
+        if self._size:
             self._accumulate(local)
+
+    def _check_copy(self, source: ITensor) -> _Copy:
+        axes = self._axes_from(source)
+        converts = source.data_type is not self.data_type
+        repacks = (converts or axes) and (self.data_type.is_packed or source.data_type.is_packed)
+        if repacks or source.quantization != self.quantization:
+            raise InvalidInputError(f"Copying {source} to {self} would need a quantizing operator.")
+        if not isinstance(source, Tensor):
+            return _Copy(None, axes, converts)
+        self._last_copy = _Copy((self._form, source._form), axes, converts)
+        return self._last_copy
 
     def _new_buffer(self, info: OperandInfo) -> Buffer:
         if self._own_memory is None:

@@ -9,6 +9,20 @@ from onert_backend._values import ByteArray
 from onert_backend.errors import InvalidInputError
 from onert_backend.ir.data_type import DataType
 
+_PLAIN_NUMBERS = (float, int)
+_FLOATS = frozenset(kind for kind in DataType if kind.is_float)
+_HALF_MAX = 65504.0  # No type of float overflows below this.
+
+
+def to_element(value: float, data_type: DataType) -> NDArray[Any]:
+    """Return one number as an array of rank 0. A plain one is spared the checks of `to_values`."""
+    if type(value) in _PLAIN_NUMBERS and data_type in _FLOATS and abs(value) <= _HALF_MAX:
+        return np.array(value, data_type.numpy)
+    element = to_values(value, data_type)
+    if element.ndim:
+        raise InvalidInputError("fill takes one number. To set each value, use write.")
+    return element
+
 
 def to_values(data: ArrayLike, data_type: DataType) -> NDArray[Any]:
     """Return `data` as an array of this type. Floats round; integers must be kept exactly."""

@@ -100,3 +100,21 @@ def test_trainable_tensor_is_never_reshaped_or_dynamic():
 def test_misuse_of_a_weight_is_refused(misuse, cause):
     with pytest.raises(ob.OnertBackendError, match=cause):
         misuse()
+
+
+def test_copy_is_checked_again_when_either_tensor_changes():
+    def on_host(shape):
+        tensor = ob.Tensor(ob.OperandInfo(shape, "float32", max_shape=(9,)))
+        tensor.set_buffer(np.zeros(9, "float32"))
+        return tensor
+
+    target = on_host((4,))
+    source = on_host((4,))
+    target.copy_from(source)
+    for changed in (source, target):
+        changed.apply_shape((5,))
+        with pytest.raises(ob.InvalidInputError, match="does not fit"):
+            target.copy_from(source)
+        changed.apply_shape((4,))
+    with pytest.raises(ob.InvalidInputError, match="Expected a tensor"):
+        target.copy_from(np.zeros(4))
