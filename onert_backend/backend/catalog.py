@@ -40,11 +40,16 @@ def get_backend(name: str, **options: Any) -> Backend:
     return backend
 
 
+def backend_names() -> list[str]:
+    """Return the name of every installed backend, without starting any."""
+    offers = catalog("backend")
+    return sorted({*offers.usable, *offers.broken})
+
+
 def list_backends() -> list[BackendStatus]:
     """Try every installed backend, and say which can run here."""
     statuses = []
-    offers = catalog("backend")
-    for name in sorted({*offers.usable, *offers.broken}):
+    for name in backend_names():
         try:
             get_backend(name)
         except OnertBackendError as error:

@@ -1,10 +1,11 @@
 """Conformance: the replay, the builder, the optimizers and checkpoints."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pytest
+from numpy.testing import assert_raises, assert_raises_regex
 from numpy.typing import NDArray
 
 from onert_backend.api import plan, replay
@@ -14,12 +15,13 @@ from onert_backend.ir.operand import OperandInfo, Shape
 from onert_backend.ir.optimizers import SGD, Adam, Optimizer
 from onert_backend.planning.problem import Problem
 from onert_backend.tensors.registry import TensorRegistry
+from onert_backend.testing.cases import Suite, each
 from onert_backend.testing.reference import trained
 from onert_backend.testing.support import SHAPES, TOLERANCES, assert_holds, guarded, random_values
 from onert_backend.training.builder import TensorBuilder
 from onert_backend.training.checkpoint import load_checkpoint, save_checkpoint
 
-_OPTIMIZERS = [SGD(learning_rate=0.5), Adam(learning_rate=0.5)]
+_OPTIMIZERS = {"sgd": SGD(learning_rate=0.5), "adam": Adam(learning_rate=0.5)}
 
 
 def _trained(optimizer: Optimizer, w: NDArray[Any], gradients: list[NDArray[Any]]) -> NDArray[Any]:
@@ -40,17 +42,17 @@ def _one_weight(
     return registry, builder
 
 
-class BuilderSuite:
+class BuilderSuite(Suite):
     """The replay, the builder, the optimizers and checkpoints."""
 
     def test_replay_passes_a_plan_and_fails_a_collision(self, backend: Backend) -> None:
         problem = Problem([0, 1, 2, 3, 0], [2, 3, 4, 5, 1], [65, 47, 1000, 3, 0])
         replay(problem, plan(problem, planner="wic").offsets, backend=backend)
-        with pytest.raises(PlanError, match="collide"):
+        with assert_raises_regex(PlanError, "collide"):
             replay(problem, [0, 64, 111, 0, 0], backend=backend)
 
-    @pytest.mark.parametrize("data_type", TOLERANCES)
-    @pytest.mark.parametrize("optimizer", _OPTIMIZERS, ids=["sgd", "adam"])
+    @each("data_type", list(TOLERANCES))
+    @each("optimizer", _OPTIMIZERS)
     def test_optimizer_follows_its_formula_within_its_tensors(
         self, backend: Backend, optimizer: Optimizer, data_type: str
     ) -> None:
@@ -75,8 +77,8 @@ class BuilderSuite:
                 expected = _trained(optimizer, start, gradients)
                 np.testing.assert_allclose(actual, expected, tolerance, tolerance)
 
-    @pytest.mark.parametrize("share", [False, True])
-    @pytest.mark.parametrize("optimizer", _OPTIMIZERS, ids=["sgd", "adam"])
+    @each("share", [False, True])
+    @each("optimizer", _OPTIMIZERS)
     def test_built_weights_train(self, backend: Backend, optimizer: Optimizer, share: bool) -> None:
         for shape in ((), (0, 3), (5,), (3, 7), (2, 3, 5, 6), (2, 1, 2, 3, 5)):
             registry, builder = _one_weight(backend, shape, optimizer, share=share)
@@ -90,10 +92,10 @@ class BuilderSuite:
                     optimizer.apply(weights, gradient, step=step)
                 expected = _trained(optimizer, start, gradients)
                 np.testing.assert_allclose(weights.read(), expected, 1e-5, 1e-5)
-            with pytest.raises(StateError):
+            with assert_raises(StateError):
                 weights.read()
 
-    @pytest.mark.parametrize("data_type", ["float32", "float16", "int32", "uint8"])
+    @each("data_type", ["float32", "float16", "int32", "uint8"])
     def test_built_tensors_reuse_memory_and_keep_their_values(
         self, backend: Backend, data_type: str
     ) -> None:
@@ -123,7 +125,7 @@ class BuilderSuite:
                 result.copy_from(tensor)
                 assert_holds(result, expected.transpose(0, 3, 1, 2))
 
-    @pytest.mark.parametrize("max_shape", [None, (9, 6)])
+    @each("max_shape", [None, (9, 6)])
     def test_dynamic_tensor_takes_new_shapes(
         self, backend: Backend, max_shape: Shape | None
     ) -> None:
@@ -159,15 +161,16 @@ class BuilderSuite:
             later.apply_shape((3, 5))
             assert_holds(earlier, values)
 
-    def test_checkpoint_restores_weights_and_variables(
-        self, backend: Backend, tmp_path: Path
-    ) -> None:
+    def test_checkpoint_restores_weights_and_variables(self, backend: Backend) -> None:
         saved, loaded = (_one_weight(backend, (3, 7), Adam())[0] for _ in range(2))
         source = saved.trainable_tensors[0]
         target = loaded.trainable_tensors[0]
         for seed, tensor in enumerate((source, *source.opt_vars)):
             tensor.write(random_values((3, 7), "float32", seed))
-        save_checkpoint(saved, tmp_path / "run.safetensors", step=9)
-        assert load_checkpoint(loaded, tmp_path / "run.safetensors") == 9
+        with TemporaryDirectory() as folder:
+            checkpoint = Path(folder, "run.safetensors")
+            save_checkpoint(saved, checkpoint, step=9)
+            step = load_checkpoint(loaded, checkpoint)
+        assert step == 9
         for seed, tensor in enumerate((target, *target.opt_vars)):
             assert_holds(tensor, random_values((3, 7), "float32", seed))

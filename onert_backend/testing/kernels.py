@@ -1,20 +1,36 @@
 """Conformance: fill, copy, conversion, layout changes and accumulation."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pytest
 from numpy.typing import NDArray
 
 from onert_backend.backend.interface import Backend
 from onert_backend.ir.data_type import DataType
 from onert_backend.ir.operand import Shape
-from onert_backend.testing.support import PLAIN_TYPES, SHAPES, assert_holds, guarded, random_values
+from onert_backend.testing.cases import Suite, Test, each
+from onert_backend.testing.support import (
+    PLAIN_TYPES,
+    SHAPES,
+    alone,
+    assert_holds,
+    guarded,
+    random_values,
+)
 
 _HALVES = (DataType.FLOAT16, DataType.BFLOAT16)
 _CONVERSIONS = list(itertools.permutations((DataType.FLOAT32, *_HALVES), 2))
+_OTHER_CONVERSIONS = [(DataType.FLOAT64, DataType.FLOAT32), (DataType.INT8, DataType.FLOAT32)]
 _SKEWS = ((0, 0), (1, 1), (3, 2))  # of the target and the source: aligned, alike and unlike
+
+
+_Pair = tuple[DataType, DataType]  # the source's type and the target's
+
+
+def _each_pair(pairs: list[_Pair]) -> Callable[[Test], Test]:
+    return each("pair", {"-".join(pair): pair for pair in pairs})
 
 
 def _every_half(half: DataType) -> NDArray[Any]:
@@ -49,10 +65,10 @@ def _check_copy(
         assert_holds(source, values)
 
 
-class KernelSuite:
+class KernelSuite(Suite):
     """Each operation, at odd sizes and offsets, with a guard around every tensor."""
 
-    @pytest.mark.parametrize("data_type", PLAIN_TYPES)
+    @each("data_type", PLAIN_TYPES)
     def test_fill(self, backend: Backend, data_type: DataType) -> None:
         value = random_values((), data_type, 5)
         for shape, skew in itertools.product(SHAPES, (0, 3)):
@@ -60,12 +76,12 @@ class KernelSuite:
                 tensor.fill(value.item())
                 assert_holds(tensor, np.full(shape, value))
 
-    @pytest.mark.parametrize("data_type", PLAIN_TYPES)
+    @each("data_type", PLAIN_TYPES)
     def test_copy(self, backend: Backend, data_type: DataType) -> None:
         for shape, skews in itertools.product(SHAPES, _SKEWS):
             _check_copy(backend, random_values(shape, data_type), data_type, skews)
 
-    @pytest.mark.parametrize("data_type", [kind for kind in DataType if kind.is_packed])
+    @each("data_type", [kind for kind in DataType if kind.is_packed])
     def test_packed_tensors_copy_as_bytes(self, backend: Backend, data_type: DataType) -> None:
         with backend.allocate(512) as arena:
             source, target = (arena.tensor(offset, (3, 32), data_type) for offset in (2, 254))
@@ -73,25 +89,24 @@ class KernelSuite:
             target.copy_from(source)
             assert_holds(target, values)
 
-    @pytest.mark.parametrize(
-        ("source", "target"),
-        [*_CONVERSIONS, (DataType.FLOAT64, DataType.FLOAT32), (DataType.INT8, DataType.FLOAT32)],
-    )
-    def test_conversion(self, backend: Backend, source: DataType, target: DataType) -> None:
+    @_each_pair([*_CONVERSIONS, *_OTHER_CONVERSIONS])
+    def test_conversion(self, backend: Backend, pair: _Pair) -> None:
+        source, target = pair
         for shape, skews in itertools.product(SHAPES, _SKEWS):
             _check_copy(backend, random_values(shape, source), target, skews)
 
-    @pytest.mark.parametrize(("source", "target"), _CONVERSIONS)
+    @_each_pair(_CONVERSIONS)
     def test_conversion_is_exact_for_every_half_and_every_tie(
-        self, backend: Backend, source: DataType, target: DataType
+        self, backend: Backend, pair: _Pair
     ) -> None:
+        source, target = pair
         values = _every_half(source) if source in _HALVES else _hard_floats(target)
         _check_copy(backend, values, target)
 
-    @pytest.mark.parametrize("data_type", ["uint8", "float16", "float32", "int64"])
-    @pytest.mark.parametrize(
+    @each("data_type", ["float32", "uint8", "float16", "int64"])
+    @each(
         "nhwc",
-        [(1, 1, 1, 1), (2, 0, 3, 4), (2, 9, 5, 3), (3, 1, 2, 19), (1, 5, 7, 33), (2, 4, 4, 8)],
+        [(2, 9, 5, 3), (1, 1, 1, 1), (2, 0, 3, 4), (3, 1, 2, 19), (1, 5, 7, 33), (2, 4, 4, 8)],
     )
     def test_layout_change(self, backend: Backend, data_type: str, nhwc: Shape) -> None:
         values = random_values(nhwc, data_type)
@@ -106,7 +121,7 @@ class KernelSuite:
             assert_holds(second, nchw)
             assert_holds(third, values)
 
-    @pytest.mark.parametrize("data_type", [kind for kind in PLAIN_TYPES if kind != "bool"])
+    @each("data_type", [kind for kind in PLAIN_TYPES if kind != "bool"])
     def test_accumulate(self, backend: Backend, data_type: DataType) -> None:
         for shape, skews in itertools.product(SHAPES, _SKEWS):
             a, b = (random_values(shape, data_type, seed) for seed in range(2))
@@ -118,8 +133,28 @@ class KernelSuite:
                 assert_holds(total, np.add(a, b))
                 assert_holds(term, b)
 
-    @pytest.mark.parametrize("shift", [-13, -1, 0, 1, 13])
-    @pytest.mark.parametrize("operation", ["copy", "convert", "permute", "accumulate"])
+    @each("nhwc", [(2, 7, 11, 13), (1, 5, 7, 3), (1, 4, 4, 16)])
+    def test_tensors_may_fill_their_arenas(self, backend: Backend, nhwc: Shape) -> None:
+        """With no guard around them, a memory checker sees each stray read, too."""
+        values = random_values(nhwc, "float32")
+        nchw = values.transpose(0, 3, 1, 2)
+        with (
+            alone(backend, values, layout="NHWC") as first,
+            alone(backend, np.zeros_like(nchw), layout="NCHW") as second,
+            alone(backend, np.zeros_like(values), layout="NHWC") as third,
+            alone(backend, np.zeros(nhwc, np.float16)) as half,
+        ):
+            second.copy_from(first)
+            third.copy_from(second)
+            first.fill(1)
+            third.accumulate(first)
+            first.copy_from(third)
+            half.copy_from(first)
+            assert_holds(second, nchw)
+            assert_holds(half, (values + 1).astype(np.float16))
+
+    @each("shift", [-13, -1, 0, 1, 13])
+    @each("operation", ["copy", "convert", "permute", "accumulate"])
     def test_source_may_overlap_the_target(
         self, backend: Backend, operation: str, shift: int
     ) -> None:

@@ -3,20 +3,21 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
+from numpy.testing import assert_raises
 
 from onert_backend.backend.interface import Backend
 from onert_backend.errors import InvalidInputError, StateError
 from onert_backend.ir.data_type import DataType
 from onert_backend.ir.operand import OperandInfo
 from onert_backend.tensors.tensor import Tensor
+from onert_backend.testing.cases import Suite, each
 from onert_backend.testing.support import PLAIN_TYPES, SHAPES, assert_holds, guarded, random_values
 
 
-class MemorySuite:
+class MemorySuite(Suite):
     """Arenas, views, reading and writing."""
 
-    @pytest.mark.parametrize("size", [0, 1, 4099])
+    @each("size", [4099, 0, 1])
     def test_new_arena_is_zero_filled(self, backend: Backend, size: int) -> None:
         for _ in range(2):  # The second may get the memory that the first has dirtied.
             with backend.allocate(size) as arena:
@@ -24,7 +25,7 @@ class MemorySuite:
                 assert_holds(tensor, np.zeros(size, np.uint8))
                 tensor.fill(255)
 
-    @pytest.mark.parametrize("data_type", PLAIN_TYPES)
+    @each("data_type", PLAIN_TYPES)
     def test_read_gives_what_was_written(self, backend: Backend, data_type: DataType) -> None:
         for shape in SHAPES:
             values = random_values(shape, data_type)
@@ -43,11 +44,11 @@ class MemorySuite:
             arena.tensor(8, 2, "float32").write([1.5, -2])
             assert_holds(arena.tensor(12, 4, "uint8"), np.array([-2], np.float32).view(np.uint8))
 
-    @pytest.mark.parametrize("offset", [-4, 2, 52])
+    @each("offset", [-4, 2, 52])
     def test_view_out_of_range_or_misaligned_is_refused(
         self, backend: Backend, offset: int
     ) -> None:
-        with backend.allocate(64) as arena, pytest.raises(InvalidInputError):
+        with backend.allocate(64) as arena, assert_raises(InvalidInputError):
             arena.tensor(offset, 4, "float32")
 
     def test_closed_arena_refuses_use(self, backend: Backend) -> None:
@@ -56,7 +57,7 @@ class MemorySuite:
             tensor.fill(1)
             arena.close()
             for use in (tensor.read, lambda: tensor.fill(0), lambda: alive.copy_from(tensor)):
-                with pytest.raises(StateError):
+                with assert_raises(StateError):
                     use()
 
     def test_tensors_copy_to_and_from_another_backend(self, backend: Backend) -> None:

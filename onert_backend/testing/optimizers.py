@@ -5,13 +5,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import numpy as np
-import pytest
+from numpy.testing import assert_raises_regex
 
 from onert_backend.backend.interface import Backend
 from onert_backend.errors import StateError
 from onert_backend.ir.operand import OperandInfo, Shape
 from onert_backend.ir.optimizers import SGD, Adam, AdamW, Optimizer
 from onert_backend.tensors.registry import TensorRegistry
+from onert_backend.testing.cases import Suite, each
 from onert_backend.testing.reference import Arrays, norm_of, trained
 from onert_backend.testing.support import TOLERANCES, assert_holds, guarded, random_values
 from onert_backend.training.builder import TensorBuilder
@@ -27,7 +28,8 @@ _OPTIMIZERS: dict[str, Optimizer] = {
     "adam": Adam(learning_rate=0.05),
     "adamw": AdamW(learning_rate=0.05, weight_decay=0.5, epsilon=1e-2),
 }
-_each_optimizer = pytest.mark.parametrize("optimizer", _OPTIMIZERS.values(), ids=list(_OPTIMIZERS))
+_each_optimizer = each("optimizer", _OPTIMIZERS)
+_alone_and_at_once = each("at_once", {"apply": False, "apply_all": True})
 
 
 @contextmanager
@@ -104,12 +106,17 @@ def _assert_weights(registry: TensorRegistry, expected: Arrays) -> None:
         np.testing.assert_allclose(weight.read().astype(float), values, tolerance, tolerance)
 
 
-class OptimizerSuite:
+def _assert_norm(norm: float | None, expected: float) -> None:
+    assert norm is not None
+    np.testing.assert_allclose(norm, expected, TOLERANCES["float32"])
+
+
+class OptimizerSuite(Suite):
     """The optimizers against PyTorch's arithmetic, one weight at a time and all at once."""
 
-    @pytest.mark.parametrize("at_once", [False, True], ids=["apply", "apply_all"])
-    @pytest.mark.parametrize("data_type", ["float32", "float64"])
-    @pytest.mark.parametrize("name", ["momentum", "adamw"])
+    @_alone_and_at_once
+    @each("data_type", ["float32", "float64"])
+    @each("name", ["momentum", "adamw"])
     def test_twenty_steps_follow_pytorch(
         self, backend: Backend, name: str, data_type: str, at_once: bool
     ) -> None:
@@ -129,7 +136,7 @@ class OptimizerSuite:
             for step in range(1, _STEPS + 1):
                 steps.append(_set_gradients(registry, step))
                 norm = optimizer.apply_all(registry, step=step, **limits)
-                assert norm == pytest.approx(0.5 * norm_of(steps[-1]), rel=TOLERANCES["float32"])
+                _assert_norm(norm, 0.5 * norm_of(steps[-1]))
             _assert_weights(registry, trained(optimizer, start, steps, **limits))
             for gradient, values in zip(registry.gradient_tensors.values(), steps[-1], strict=True):
                 assert_holds(gradient, values)
@@ -152,8 +159,8 @@ class OptimizerSuite:
                     weight.read().astype(float), values, tolerance, tolerance
                 )
 
-    @pytest.mark.parametrize("at_once", [False, True], ids=["apply", "apply_all"])
-    @pytest.mark.parametrize("is_counted", [False, True], ids=["no step", "the run's step"])
+    @_alone_and_at_once
+    @each("is_counted", {"no step": False, "the run's step": True})
     def test_weight_that_joins_late_counts_its_own_steps(
         self, backend: Backend, is_counted: bool, at_once: bool
     ) -> None:
@@ -178,10 +185,10 @@ class OptimizerSuite:
     def test_norm_of_halves_does_not_overflow(self, backend: Backend) -> None:
         with _guarded_model(backend, SGD(), _weights("float16", [(1031,)])) as registry:
             registry.gradient_tensors[0].fill(60_000)
-            assert SGD().apply_all(registry, max_norm=1) == pytest.approx(60_000 * 1031**0.5, 1e-5)
+            _assert_norm(SGD().apply_all(registry, max_norm=1), 60_000 * 1031**0.5)
 
-    @pytest.mark.parametrize("at_once", [False, True], ids=["apply", "apply_all"])
-    @pytest.mark.parametrize("half", _HALVES)
+    @_alone_and_at_once
+    @each("half", _HALVES)
     @_each_optimizer
     def test_master_weights_keep_steps_too_small_for_a_half(
         self, backend: Backend, optimizer: Optimizer, half: str, at_once: bool
@@ -195,7 +202,7 @@ class OptimizerSuite:
                 np.testing.assert_allclose(master, values, 1e-6, 1e-6)
                 assert_holds(weight, master.astype(weight.data_type.numpy))
 
-    @pytest.mark.parametrize("half", _HALVES)
+    @each("half", _HALVES)
     def test_weight_that_the_host_sets_overrules_its_master_copy(
         self, backend: Backend, half: str
     ) -> None:
@@ -208,8 +215,8 @@ class OptimizerSuite:
             optimizer.apply_all(registry)
             assert_holds(weight, np.full(9, 7.75, weight.data_type.numpy))
 
-    @pytest.mark.parametrize("at_once", [False, True], ids=["apply", "apply_all"])
-    @pytest.mark.parametrize("half", _HALVES)
+    @_alone_and_at_once
+    @each("half", _HALVES)
     @_each_optimizer
     def test_float32_weights_take_16_bit_gradients(
         self, backend: Backend, optimizer: Optimizer, half: str, at_once: bool
@@ -225,7 +232,7 @@ class OptimizerSuite:
         start = _weights("float32", [(3, 7)] * 2)
         with _built_model(backend, Adam(), start, whole_gradients=False) as registry:
             _set_gradients(registry, 1)
-            with pytest.raises(StateError, match="share bytes"):
+            with assert_raises_regex(StateError, "share bytes"):
                 Adam().apply_all(registry)
             for weight, values in zip(registry.trainable_tensors.values(), start, strict=True):
                 assert_holds(weight, values)
@@ -240,6 +247,6 @@ class OptimizerSuite:
             with guarded(backend, 4 * ones) as elsewhere:
                 gradient.set_buffer(elsewhere.buffer)
                 optimizer.apply_all(registry)
-            with pytest.raises(StateError, match="closed"):
+            with assert_raises_regex(StateError, "closed"):
                 optimizer.apply_all(registry)
             assert_holds(registry.trainable_tensors[0], -5 * ones)

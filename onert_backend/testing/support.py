@@ -14,9 +14,12 @@ from onert_backend.tensors.interface import ITensor
 from onert_backend.tensors.tensor import Tensor
 from onert_backend.tensors.values import bytes_of
 
-PLAIN_TYPES = [data_type for data_type in DataType if not data_type.is_packed]
+PLAIN_TYPES = [
+    DataType.FLOAT32,
+    *(kind for kind in DataType if not kind.is_packed and kind is not DataType.FLOAT32),
+]
 SHAPES: list[Shape] = [(), (0,), (3, 0, 2), (1,), (7,), (3, 67), (1031,)]
-TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCES = {"float32": 1e-5, "float64": 1e-12, "float16": 4e-3, "bfloat16": 3e-2}
 
 _GUARD_BYTE = 0xA5
 _GUARD_BYTES = 128
@@ -48,6 +51,15 @@ def guarded(
         yield tensor
         around = np.delete(whole.read(), slice(offset, offset + values.nbytes))
         assert (around == _GUARD_BYTE).all(), f"A byte outside {tensor} was written."
+
+
+@contextmanager
+def alone(backend: Backend, values: NDArray[Any], *, layout: str = "UNKNOWN") -> Iterator[Tensor]:
+    """Yield a tensor of these values, in an arena that has not a byte more."""
+    with backend.allocate(values.nbytes) as arena:
+        tensor = arena.tensor(0, values.shape, values.dtype, layout=layout)
+        tensor.write(values)
+        yield tensor
 
 
 def assert_holds(tensor: ITensor, expected: NDArray[Any]) -> None:
