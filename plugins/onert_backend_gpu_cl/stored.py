@@ -12,7 +12,7 @@ from onert_backend_gpu_cl.boxes import Strides
 from onert_backend_gpu_cl.device import BufferRange
 from onert_backend_gpu_cl.images import ImageBufferArena, TextureArena
 from onert_backend_gpu_cl.limits import ImageSpec
-from onert_backend_gpu_cl.places import InBuffer, InTexture, OnHost, Place, Repeated
+from onert_backend_gpu_cl.places import InBuffer, InTexture, OnHost, Order, Place
 from onert_backend_gpu_cl.storage import BHWC, StorageType, TensorDescriptor, texel_size, to_bhwc
 from onert_backend_gpu_cl.tensor import ClTensor
 from onert_backend_gpu_cl.trainable import ClTrainableTensor
@@ -89,26 +89,21 @@ class StoredTensor(ClTensor):
             )
         super()._bind(buffer)
 
-    def _locate(self, shape: BHWC) -> Place:
+    def _locate(self) -> Place:
+        shape = self.bhwc
         if isinstance(self._arena, TextureArena):
             return InTexture(self.data_type, self._arena, shape)
         span = BufferRange(
             self.cl_buffer, self.cl_offset, self._stored_size(self.info), self._stored_type
         )
         strides = Strides.sliced(shape, self._storage_type)
-        return InBuffer(self.data_type, span, strides, padded=True)
+        return InBuffer(self.data_type, shape, span, strides, Order.SLICED)
 
     def _read(self, out: NDArray[Any]) -> None:
-        shape = self.bhwc
-        kernels.move(self._device, shape, OnHost(self.data_type, out, shape), self._place(shape))
+        kernels.move(self._device, OnHost(self.data_type, out, self.bhwc), self._place)
 
     def _write(self, data: NDArray[Any]) -> None:
-        shape = self.bhwc
-        kernels.move(self._device, shape, self._place(shape), OnHost(self.data_type, data, shape))
-
-    def _fill(self, element: NDArray[Any]) -> None:
-        shape = self.bhwc
-        kernels.move(self._device, shape, self._place(shape), Repeated(self.data_type, element))
+        kernels.move(self._device, self._place, OnHost(self.data_type, data, self.bhwc))
 
 
 class StoredTrainableTensor(StoredTensor, ClTrainableTensor):

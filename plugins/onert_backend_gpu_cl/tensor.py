@@ -1,5 +1,8 @@
 """Dense tensors in a buffer, and the operations that stored tensors share with them."""
 
+import math
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -10,10 +13,8 @@ from onert_backend_gpu_cl import kernels
 from onert_backend_gpu_cl.arena import BufferArena, ClArena
 from onert_backend_gpu_cl.boxes import Strides
 from onert_backend_gpu_cl.device import BufferRange, Device
-from onert_backend_gpu_cl.places import InBuffer, Place
+from onert_backend_gpu_cl.places import InBuffer, Order, Place
 from onert_backend_gpu_cl.storage import BHWC, to_bhwc
-
-_TO_NCHW = (0, 3, 1, 2)
 
 
 class ClTensor(ob.Tensor):
@@ -24,9 +25,6 @@ class ClTensor(ob.Tensor):
     """
 
     _is_dense = True
-
-    _last_place: tuple[BHWC, Place] | None = None
-    """Kept until the tensor is rebound, as working it out costs more than a small launch."""
 
     @property
     def cl_memory(self) -> Any:
@@ -42,9 +40,14 @@ class ClTensor(ob.Tensor):
     def _arena(self) -> ClArena:
         return cast(ClArena, self.require_buffer().arena)
 
-    @property
+    # These two are kept until the tensor is rebound, as finding them costs more than a launch.
+    @cached_property
     def _device(self) -> Device:
         return self._arena._device
+
+    @cached_property
+    def _place(self) -> Place:
+        return self._locate()
 
     @property
     def _device_can_compute(self) -> bool:
@@ -56,84 +59,87 @@ class ClTensor(ob.Tensor):
                 f"{self} needs an OpenCL buffer. Take one from gpu_cl's allocate or wrap."
             )
 
-    @property
-    def _span(self) -> BufferRange:
-        """The bytes of a dense tensor."""
-        return BufferRange(self.cl_memory, self.cl_offset, self.total_size, self.data_type)
-
     def _bind(self, buffer: ob.Buffer | None) -> None:
         super()._bind(buffer)
-        self._last_place = None
+        vars(self).pop("_device", None)
+        vars(self).pop("_place", None)
 
-    def _place(self, shape: BHWC) -> Place:
-        """Return the values for a kernel that walks this shape. Only dense ones take any shape."""
-        last = self._last_place
-        if last is None or last[0] != shape:
-            last = self._last_place = shape, self._locate(shape)
-        return last[1]
+    def _locate(self) -> Place:
+        span = BufferRange(self.cl_memory, self.cl_offset, self.total_size, self.data_type)
+        shape = BHWC(1, 1, 1, span.length)
+        return InBuffer(self.data_type, shape, span, Strides.dense(shape), Order.FLAT)
 
-    def _locate(self, shape: BHWC) -> Place:
-        return InBuffer(self.data_type, self._span, Strides.dense(shape))
+    @property
+    def _flat(self) -> InBuffer:
+        """The place of a dense tensor."""
+        return cast(InBuffer, self._place)
+
+    def _in_texels(self, axes: tuple[int, ...] = (0, 1, 2, 3)) -> InBuffer:
+        """Return a dense tensor's values to be walked beside slices, with the axes in any order."""
+        own = to_bhwc(self.info)
+        shape = BHWC(*(own[axis] for axis in axes))
+        strides = Strides.dense(own, axes)
+        return InBuffer(self.data_type, shape, self._flat.span, strides, Order.STRIDED)
+
+    def _places_with(self, source: ob.Tensor) -> Sequence[Place]:
+        """Return `places_of` the two, and quickly if they are of one kind."""
+        if type(source) is type(self):
+            return self._place, source._place
+        return places_of(self, source)
 
     def _fill(self, element: NDArray[Any]) -> None:
-        self._device.fill(self._span, element)
+        kernels.fill(self._device, self._place, element)
 
     def _copy(self, source: ob.Tensor) -> None:
         source = ours(source)
         if self._is_dense and source._is_dense:
-            return self._device.copy(self._span, source._span)
-        shape, (target, values) = places_of(self, source)
-        return kernels.move(self._device, shape, target, values)
+            return self._device.copy(self._flat.span, source._flat.span)
+        return kernels.move(self._device, *self._places_with(source))
 
     def _convert(self, source: ob.Tensor) -> None:
         if not {self.data_type, source.data_type} <= kernels.CONVERTIBLE:
             return super()._convert(source)
-        shape, (target, values) = places_of(self, source)
-        return kernels.move(self._device, shape, target, values)
+        return kernels.move(self._device, *self._places_with(source))
 
     def _permute(self, source: ob.Tensor, axes: tuple[int, ...]) -> None:
         # Only dense values can be seen with their axes in another order.
         source = ours(source)
         device = self._device
-        own = to_bhwc(self.info)
-        given = to_bhwc(source.info)
         if self._is_dense and source._is_dense:
-            # Height and width stay together, so each image is a matrix of pixels and channels.
-            rows = given.h * given.w if axes == _TO_NCHW else given.h
-            matrices = BHWC(1, given.b, rows, given.h * given.w * given.c // rows)
-            shape = matrices._replace(w=matrices.c, c=matrices.w)
-            values = source._transposed(matrices, (0, 1, 3, 2))
-            kernels.move(device, shape, self._place(shape), values)
+            self._transpose(source, first_moved=axes[1])
         elif source._is_dense:
-            kernels.move(device, own, self._place(own), source._transposed(given, axes))
+            kernels.move(device, self._place, source._in_texels(axes))
         elif self._is_dense:
             inverse = tuple(np.argsort(axes).tolist())
-            kernels.move(device, given, self._transposed(own, inverse), source._place(given))
+            kernels.move(device, self._in_texels(inverse), source._place)
         else:
             with BufferArena(device, device.allocate(source.total_size)) as arena:
                 dense = ours(arena.tensor(0, source.shape, source.data_type))
                 dense._copy(source)
                 self._permute(dense, axes)
 
-    def _transposed(self, shape: BHWC, axes: tuple[int, ...]) -> InBuffer:
-        return InBuffer(self.data_type, self._span, Strides.dense(shape, axes))
+    def _transpose(self, source: "ClTensor", *, first_moved: int) -> None:
+        """Height and width stay together, so each image is a matrix of pixels and channels."""
+        shape = source.shape
+        rows = math.prod(shape[1:first_moved])
+        columns = math.prod(shape[first_moved:])
+        if rows == 1 or columns == 1:
+            self._copy(source)
+        else:
+            kernels.transpose(self._device, self._flat, source._flat, rows, columns)
 
     def _accumulate(self, source: ob.Tensor) -> None:
         if not self._device_can_compute:
             return super()._accumulate(source)
-        shape, (target, values) = places_of(self, source)
-        return kernels.accumulate(self._device, shape, target, values)
+        return kernels.accumulate(self._device, *self._places_with(source))
 
 
-def places_of(*tensors: ob.Tensor) -> tuple[BHWC, list[Place]]:
-    """Return the shape in which a kernel walks tensors of one shape, and the place of each."""
+def places_of(*tensors: ob.Tensor) -> list[Place]:
+    """Return the places of tensors of one shape, in which one kernel can walk them all."""
     own = [ours(tensor) for tensor in tensors]
-    first = own[0]
-    if all(tensor._is_dense for tensor in own):
-        shape = BHWC(1, 1, 1, first.total_size // first.data_type.numpy.itemsize)
-    else:
-        shape = to_bhwc(first.info)
-    return shape, [tensor._place(shape) for tensor in own]
+    if len({tensor._is_dense for tensor in own}) == 1:
+        return [tensor._place for tensor in own]
+    return [tensor._in_texels() if tensor._is_dense else tensor._place for tensor in own]
 
 
 def ours(tensor: ob.Tensor) -> ClTensor:

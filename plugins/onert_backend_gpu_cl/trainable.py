@@ -1,28 +1,46 @@
 """Weights, and stepping many of them in one launch."""
 
 import math
+import weakref
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 import onert_backend as ob
 from onert_backend_gpu_cl.device import BufferRange, Device
+from onert_backend_gpu_cl.places import Place
 from onert_backend_gpu_cl.tensor import ClTensor
-from onert_backend_gpu_cl.updates import Launch, Operands, Rows, adding_squares, stepping
+from onert_backend_gpu_cl.updates import Operands, Table, Work, table_of
 
 _PARTIAL_SUMS = 8192  # enough work-items to keep a GPU busy, and few enough to read back
+
+
+class _LastStep(NamedTuple):
+    """A weight's launch, which holds for as long as its tensors keep their places."""
+
+    places: dict[str, weakref.ref[Place]]  # A strong reference would keep a closed arena's buffer.
+    table: Table
 
 
 class ClTrainableTensor(ClTensor, ob.TrainableTensor):
     """Takes each optimizer step in one pass."""
 
+    _last_step: _LastStep | None = None
+
     def _update(self, update: ob.Update, step: ob.UpdateStep) -> None:
         operands = Operands(update)
-        if not operands.suit(self._device):
-            return super()._update(update, step)
-        return operands.sweep(self._device, stepping(self._device, step))
+        places = {name: weakref.ref(place) for name, place in operands.places.items()}
+        last = self._last_step
+        if last is None or last.places != places:
+            if not operands.suit(self._device):
+                return super()._update(update, step)
+            if not operands.are_in_buffers:
+                return operands.sweep(self._device, partial(Table.update, step=step))
+            last = self._last_step = _LastStep(places, table_of(self._device, [operands]))
+        return last.table.update(operands.views(), step)
 
     def _batch(self, updates: Sequence[ob.Update]) -> ob.UpdateBatch:
         if not all(Operands(update).suit(self._device) for update in updates):
@@ -43,15 +61,18 @@ class ClUpdateBatch(ob.UpdateBatch):
         for update in updates:
             groups[Operands(update).launch_key()].append(update)
         self._in_textures = groups.pop(None, [])
-        self._launches = [(group[0], self._upload(group)) for group in groups.values()]
+        self._launches = [
+            (group[0], table_of(device, [Operands(update) for update in group]))
+            for group in groups.values()
+        ]
 
     def apply(self, step: ob.UpdateStep) -> None:
-        self._run(stepping(self._device, step), gradient_only=False)
+        self._run(partial(Table.update, step=step), gradient_only=False)
 
     def squared_norm(self) -> float:
-        sums = np.zeros(self._sums.length, self._sums.data_type.numpy)
-        self._device.fill(self._sums, sums[:1])
-        self._run(adding_squares(self._device, self._sums), gradient_only=True)
+        sums = np.empty(self._sums.length, self._sums.data_type.numpy)
+        self._device.clear(self._sums)
+        self._run(partial(Table.add_squares, sums=self._sums), gradient_only=True)
         self._device.read(self._sums, sums)
         total = float(sums.sum(dtype=np.float64))
         # Squares may overflow float32, and not every device has float64. The host has.
@@ -63,12 +84,8 @@ class ClUpdateBatch(ob.UpdateBatch):
         real = ob.DataType.FLOAT64 if is_wide else ob.DataType.FLOAT32
         return self._device.allocate(_PARTIAL_SUMS * real.numpy.itemsize)._replace(data_type=real)
 
-    def _upload(self, group: list[ob.Update]) -> Rows:
-        return Rows.of(self._device, [(each.shape, each.views()) for each in map(Operands, group)])
-
-    def _run(self, launch: Launch, *, gradient_only: bool) -> None:
-        for first, rows in self._launches:
-            operands = Operands(first)
-            launch(operands.variant, rows, operands.views())
+    def _run(self, work: Work, *, gradient_only: bool) -> None:
+        for first, table in self._launches:
+            work(table, Operands(first).views())
         for update in self._in_textures:
-            Operands(update).sweep(self._device, launch, gradient_only=gradient_only)
+            Operands(update).sweep(self._device, work, gradient_only=gradient_only)

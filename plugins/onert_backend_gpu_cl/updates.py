@@ -1,21 +1,21 @@
 """Optimizer steps, through the kernels in `cl/optimizers.cl`."""
 
+from array import array
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 import onert_backend as ob
 from onert_backend_gpu_cl.boxes import Strides
 from onert_backend_gpu_cl.device import BufferRange, Device
 from onert_backend_gpu_cl.kernels import element_of
-from onert_backend_gpu_cl.places import Access, InBuffer, Place, View, sweep
-from onert_backend_gpu_cl.programs import Variant
+from onert_backend_gpu_cl.places import Access, InBuffer, Place, View, sweep, walk_for
+from onert_backend_gpu_cl.programs import Variant, ulongs
 from onert_backend_gpu_cl.storage import BHWC
 from onert_backend_gpu_cl.tensor import places_of
 
-_ABSENT = View(None, 0, Strides())
+_ABSENT = View.of(None, 0, Strides())
 
 
 class Views(NamedTuple):
@@ -28,50 +28,67 @@ class Views(NamedTuple):
     master: View = _ABSENT
 
 
-class Rows(NamedTuple):
-    """The arguments that `ROWS` declares."""
+class Table:
+    """Rows that lie in the same buffers, and so take one launch. It holds none of those buffers."""
 
-    texels: np.uint64
-    first: NDArray[np.uint64]
-    others: Any
-    other_count: np.uint64
-
-    @classmethod
-    def of(cls, device: Device, parts: Sequence[tuple[BHWC, Views]]) -> Self:
-        """Describe these parts. All but the first are uploaded."""
+    def __init__(self, device: Device, variant: Variant, parts: Sequence[tuple[BHWC, Views]]):
+        self._device = device
+        self._variant = variant
+        self._real = "d" if variant.is_wide else "f"
+        self._runs = 0
         rows = []
-        texels = 0
         for shape, views in parts:
-            rows.append([texels, *shape, *(field for view in views for field in view.fields)])
-            texels += shape.texels
-        table = np.array(rows, np.uint64)
-        others = None
-        if len(table) > 1:
-            device.write(span := device.allocate(table[1:].nbytes), table[1:])
-            others = span.memory
-        return cls(np.uint64(texels), table[0], others, np.uint64(len(table) - 1))
+            rows.append(ulongs(self._runs, *shape) + b"".join(view.fields for view in views))
+            self._runs += device.programs.runs_in(shape, variant.walk)
+        first, *others = rows
+        uploaded = _upload(device, b"".join(others)) if others else None
+        self._rows = ulongs(self._runs), first, uploaded, ulongs(len(others))  # as ROWS has them
+        buffers_and_step = (None,) * (len(Views._fields) + 1)  # Each step gives these anew.
+        self._update = device.prepare(variant, "update", self._runs, *self._rows, *buffers_and_step)
+
+    def update(self, views: Views, step: ob.UpdateStep) -> None:
+        """Take a step. The views, of any one row, name the buffers."""
+        buffers = [view.memory for view in views]
+        self._device.run(self._update.ending_with(*buffers, array(self._real, step).tobytes()))
+
+    def add_squares(self, views: Views, sums: BufferRange) -> None:
+        """Add the squares of the gradients to some partial sums."""
+        device = self._device
+        arguments = *self._rows, views.gradient.memory, sums.memory
+        most = sums.length
+        device.run(
+            device.prepare(self._variant, "add_squares", self._runs, *arguments, most_items=most)
+        )
 
 
-Launch: TypeAlias = Callable[[Variant, Rows, Views], None]
+Work: TypeAlias = Callable[[Table, Views], None]
 
 
 class Operands:
     """The places of one weight's tensors, by their names in `Views`."""
 
     def __init__(self, update: ob.Update) -> None:
-        tensors = {"weight": update.weight, "gradient": update.gradient}
-        tensors |= zip(("m", "v"), update.moments, strict=False)
-        if update.master is not None:
-            tensors["master"] = update.master
-        self.shape, places = places_of(*tensors.values())
-        self.places: dict[str, Place] = dict(zip(tensors, places, strict=True))
-        self.variant = Variant("optimizers.cl", element_of(places[0]), element_of(places[1]))
+        weight, gradient, moments, master = update
+        names = Views._fields[: 2 + len(moments)] + (() if master is None else ("master",))
+        places = places_of(weight, gradient, *update.variables)
+        self.places: dict[str, Place] = dict(zip(names, places, strict=True))
+        self.shape = places[0].shape
+
+    @property
+    def variant(self) -> Variant:
+        weight, gradient, *_ = places = self.places.values()
+        walk = walk_for(places)
+        return Variant("optimizers.cl", walk, element_of(weight.types), element_of(gradient.types))
+
+    @property
+    def are_in_buffers(self) -> bool:
+        return all(isinstance(place, InBuffer) for place in self.places.values())
 
     def suit(self, device: Device) -> bool:
         """Return whether the kernels take them: a host may have stored a variable as halves."""
-        weight, _, *variables = self.places.values()
+        weight, _, *variables = (place.types for place in self.places.values())
         computable = weight.data_type is not ob.DataType.FLOAT64 or device.has_float64
-        return computable and all(place.stored_type is place.data_type for place in variables)
+        return computable and all(types.stored_type is types.data_type for types in variables)
 
     def views(self) -> Views:
         """Return a view of each operand that is in a buffer."""
@@ -80,42 +97,32 @@ class Operands:
 
     def launch_key(self) -> Hashable | None:
         """Return what weights must share to be in one launch, or None if any is in a texture."""
-        if not all(isinstance(place, InBuffer) for place in self.places.values()):
+        if not self.are_in_buffers:
             return None
         return self.variant, *(view.memory for view in self.views())
 
-    def sweep(self, device: Device, launch: Launch, *, gradient_only: bool = False) -> None:
-        """Launch a kernel on each box."""
+    def sweep(self, device: Device, work: Work, *, gradient_only: bool = False) -> None:
+        """Do some work on each box."""
         names = ["gradient"] if gradient_only else list(self.places)
+        variant = self.variant
 
         def launch_box(shape: BHWC, box_views: list[View]) -> None:
             views = Views(**dict(zip(names, box_views, strict=True)))
-            launch(self.variant, Rows.of(device, [(shape, views)]), views)
+            work(Table(device, variant, [(shape, views)]), views)
 
         operands = [
             (self.places[name], Access.READ if name == "gradient" else Access.EDIT)
             for name in names
         ]
-        sweep(device, self.shape, operands, launch_box)
+        sweep(device, operands, launch_box)
 
 
-def stepping(device: Device, step: ob.UpdateStep) -> Launch:
-    """Return the launch that takes a step."""
-
-    def launch(variant: Variant, rows: Rows, views: Views) -> None:
-        numbers = np.array(step, np.float64 if variant.is_wide else np.float32)
-        arguments = [*rows, *(view.memory for view in views), numbers]
-        device.run(variant, "update", int(rows.texels), arguments)
-
-    return launch
+def table_of(device: Device, group: Sequence[Operands]) -> Table:
+    """Return the table of weights that have one `launch_key`."""
+    return Table(device, group[0].variant, [(each.shape, each.views()) for each in group])
 
 
-def adding_squares(device: Device, sums: BufferRange) -> Launch:
-    """Return the launch that adds the squares of gradients to some partial sums."""
-
-    def launch(variant: Variant, rows: Rows, views: Views) -> None:
-        shares = min(sums.length, int(rows.texels))
-        arguments = [*rows, views.gradient.memory, sums.memory, np.uint64(shares)]
-        device.run(variant, "add_squares", shares, arguments)
-
-    return launch
+def _upload(device: Device, rows: bytes) -> Any:
+    span = device.allocate(len(rows))
+    device.write(span, np.frombuffer(rows, np.uint8))
+    return span.memory

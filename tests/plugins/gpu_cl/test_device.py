@@ -1,6 +1,7 @@
 """Finding a device, what it says when it cannot work, and how it computes."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -87,27 +88,48 @@ def test_check_replays_a_plan(cli, write):
     assert "passed on gpu_cl" in outcome.out
 
 
-def test_work_items_take_several_values_when_there_are_too_few(backend, monkeypatch):
+@pytest.fixture(params=["CPU_GRAIN", "GPU_GRAIN"])
+def fresh_backend(request, open_backend, backend, monkeypatch):
+    """Builds its kernels anew, with the work cut as for either kind of device."""
+    from onert_backend_gpu_cl import programs
+
+    grain = getattr(programs, request.param)
+    monkeypatch.setattr(programs, "CPU_GRAIN", grain)
+    monkeypatch.setattr(programs, "GPU_GRAIN", grain)
+    return lambda: open_backend(context=backend.context)
+
+
+def test_work_items_take_several_runs_when_there_are_too_few(fresh_backend, monkeypatch):
     monkeypatch.setattr("onert_backend_gpu_cl.programs._MAX_WORK_ITEMS", 256)
-    tensor = dense(backend, values := values_of(1001))
+    backend = fresh_backend()
+    tensor = dense(backend, values := values_of(2_000_003))
     tensor.accumulate(dense(backend, values))
     np.testing.assert_array_equal(tensor.read(), 2 * values)
 
 
+@pytest.mark.parametrize("fresh_backend", ["GPU_GRAIN"], indirect=True)
 @pytest.mark.parametrize("widest", [1, 48])
-def test_group_is_no_wider_than_the_device_allows(backend, cl, monkeypatch, widest):
-    tensor, groups = dense(backend, values := values_of(1001)), []
-    term, enqueue = dense(backend, values), cl.Kernel.__call__
-
-    def record(kernel, queue, items, group, *arguments):
-        groups.append(group)
-        return enqueue(kernel, queue, items, group, *arguments)
-
+def test_group_is_no_wider_than_the_device_allows(fresh_backend, cl, monkeypatch, widest):
     monkeypatch.setattr(cl.Device, "max_work_item_sizes", property(lambda _: [widest, 512, 512]))
-    monkeypatch.setattr(cl.Kernel, "__call__", record)
-    tensor.accumulate(term)
-    assert groups == [(widest,)]
+    monkeypatch.setattr(
+        cl, "enqueue_nd_range_kernel", enqueue := Mock(wraps=cl.enqueue_nd_range_kernel)
+    )
+    backend = fresh_backend()
+    tensor = dense(backend, values := values_of(1001))
+    tensor.accumulate(dense(backend, values))
+    assert [call.args[3] for call in enqueue.call_args_list] == [(widest,)]
     np.testing.assert_array_equal(tensor.read(), 2 * values)
+
+
+def test_driver_is_never_asked_to_fill_two_gibibytes(backend, cl, monkeypatch):
+    size = 5 << 30
+    monkeypatch.setattr(backend._device, "check_room", lambda size: None)
+    monkeypatch.setattr(cl, "Buffer", lambda context, flags, size: SimpleNamespace(size=size))
+    monkeypatch.setattr(cl, "enqueue_fill_buffer", fill := Mock())
+    backend._device.allocate(size + 3)
+    starts, sizes = zip(*(call.args[3:] for call in fill.call_args_list), strict=True)
+    assert max(sizes) < 2 << 30
+    assert [*starts, size + 3] == [0, *np.cumsum(sizes)]
 
 
 def test_multiply_and_subtract_round_separately(backend):

@@ -124,7 +124,7 @@ def test_all_weights_in_buffers_take_one_launch(backend, max_norm, expected):
         mock.patch.object(backend._device, "run", wraps=backend._device.run) as run,
     ):
         ob.AdamW().apply_all(registry, max_norm=max_norm)
-    assert [call.args[1] for call in run.call_args_list] == expected
+    assert [call.args[0].kernel.name for call in run.call_args_list] == expected
 
 
 def test_padding_that_a_hosts_kernel_dirtied_is_not_in_the_norm(backend, cl):
