@@ -1,7 +1,5 @@
 """Calls to the CUDA driver, with its failures turned into our errors."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -9,20 +7,22 @@ from cuda.bindings import driver as api
 
 import onert_backend as ob
 
+_SUCCESS = api.CUresult.CUDA_SUCCESS
 _OUT_OF_MEMORY = api.CUresult.CUDA_ERROR_OUT_OF_MEMORY
 
 
 def call(name: str, *arguments: Any) -> Any:
-    """Call the driver, and return its one result or a list of them."""
-    status, *results = getattr(api, name)(*arguments)
+    """Call the driver, and return its one result or a tuple of them."""
+    returned = getattr(api, name)(*arguments)
+    status = returned[0]
+    if status == _SUCCESS:
+        return returned[1] if len(returned) == 2 else returned[1:]
     if status == _OUT_OF_MEMORY:
         raise ob.CapacityError(f"The GPU ran out of memory in {name}. Free some, and try again.")
-    if status != api.CUresult.CUDA_SUCCESS:
-        raise ob.OnertBackendError(
-            f"{name} failed with {status.name}. CUDA may report an earlier kernel's fault late: "
-            "to find it, run again with CUDA_LAUNCH_BLOCKING=1."
-        )
-    return results[0] if len(results) == 1 else results
+    raise ob.OnertBackendError(
+        f"{name} failed with {status.name}. CUDA may report an earlier kernel's fault late: "
+        "to find it, run again with CUDA_LAUNCH_BLOCKING=1."
+    )
 
 
 def start() -> None:
@@ -33,7 +33,7 @@ def start() -> None:
         (status,) = api.cuInit(0)
     except (RuntimeError, OSError) as error:
         raise ob.BackendUnavailableError(f"cuda-numba found no NVIDIA driver. {advice}") from error
-    if status != api.CUresult.CUDA_SUCCESS:
+    if status != _SUCCESS:
         raise ob.BackendUnavailableError(
             f"cuda-numba found no usable GPU ({status.name}). Check nvidia-smi and "
             "CUDA_VISIBLE_DEVICES. Start child processes with spawn, as CUDA cannot be forked."
@@ -61,7 +61,7 @@ def capability_of(ordinal: int) -> tuple[int, int]:
 def primary_context(ordinal: int) -> Any:
     """Return the context that Numba, PyTorch and CuPy share. It is kept until the process ends."""
     status, context = api.cuDevicePrimaryCtxRetain(call("cuDeviceGet", ordinal))
-    if status != api.CUresult.CUDA_SUCCESS:
+    if status != _SUCCESS:
         raise ob.BackendUnavailableError(
             f"cuda-numba cannot use GPU {ordinal} ({status.name}). See in nvidia-smi whether it "
             "is full or reserved for another process, or choose another with device=."
@@ -69,13 +69,16 @@ def primary_context(ordinal: int) -> Any:
     return context
 
 
-@contextmanager
-def using(ordinal: int) -> Iterator[None]:
-    """Make a GPU current in this thread, and then give the host back the one that it had."""
-    call("cuCtxPushCurrent", primary_context(ordinal))
-    try:
-        yield
-    finally:
+class Using:
+    """Makes a GPU current in the thread that enters, and then gives the host back what it had."""
+
+    def __init__(self, ordinal: int) -> None:
+        self._context = primary_context(ordinal)
+
+    def __enter__(self) -> None:
+        call("cuCtxPushCurrent", self._context)
+
+    def __exit__(self, *exception: object) -> None:
         call("cuCtxPopCurrent")
 
 
@@ -95,4 +98,4 @@ def ordinal_of(address: int) -> int | None:
     """Return the GPU that an address belongs to, or None if CUDA does not know it."""
     attribute = api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
     status, ordinal = api.cuPointerGetAttribute(attribute, address)
-    return int(ordinal) if status == api.CUresult.CUDA_SUCCESS else None
+    return int(ordinal) if status == _SUCCESS else None

@@ -1,5 +1,6 @@
 """How a tensor goes to CuPy, PyTorch and Numba with no copy."""
 
+from functools import cached_property
 from typing import Any, cast
 
 import onert_backend as ob
@@ -51,9 +52,19 @@ class ExportedTensor(ob.Tensor):
         version = options.get("max_version")
         return interop.dlpack_capsule(span_of(self), self, self._device.ordinal, version)
 
-    @property
+    # These two are kept until the tensor is rebound, as each launch needs them.
+    @cached_property
+    def _span(self) -> DeviceRange:
+        return _find_span(self)
+
+    @cached_property
     def _device(self) -> Device:
         return cast(CudaArena, self.require_buffer().arena).device
+
+    def _bind(self, buffer: ob.Buffer | None) -> None:
+        super()._bind(buffer)
+        vars(self).pop("_span", None)
+        vars(self).pop("_device", None)
 
     def _check_arena(self, arena: ob.Arena) -> None:
         if not isinstance(arena, CudaArena):
@@ -62,5 +73,9 @@ class ExportedTensor(ob.Tensor):
 
 def span_of(tensor: ob.Tensor) -> DeviceRange:
     """Return the bytes of a tensor that is in a `CudaArena`."""
+    return tensor._span if isinstance(tensor, ExportedTensor) else _find_span(tensor)
+
+
+def _find_span(tensor: ob.Tensor) -> DeviceRange:
     arena, offset, _ = tensor.require_buffer()
     return cast(CudaArena, arena).span.part(offset, tensor.total_size)

@@ -6,12 +6,8 @@ stay out of the host's reach.
 
 import os
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
-from numba import cuda
 from numba.cuda.cudadrv import nvrtc, nvvm
 
 import onert_backend as ob
@@ -24,11 +20,8 @@ from onert_backend_cuda_numba.device import (
     check_ordinal,
     no_room,
 )
-from onert_backend_cuda_numba.driver import call, using
-from onert_backend_cuda_numba.kernels.ptx import THREADS
-
-_FEWEST_BLOCKS = 128  # Numba warns about a smaller grid, and an idle block costs next to nothing.
-_MOST_BLOCKS = 1 << 16  # Enough to keep any GPU full. Each kernel loops over what is left.
+from onert_backend_cuda_numba.driver import Using, call
+from onert_backend_cuda_numba.launching import LoadedKernel, load
 
 
 class Gpu:
@@ -42,17 +35,18 @@ class Gpu:
         chosen = driver.current_ordinal() if ordinal is None else ordinal
         self.ordinal = check_ordinal(chosen, call("cuDeviceGetCount"))
         _check_compiler(self.ordinal)
-        with using(self.ordinal):
+        self._loaded: dict[object, LoadedKernel] = {}  # by function, as Numba's types hash slowly
+        self._using = Using(self.ordinal)
+        with self._using:
             if int(call("cuStreamGetCtx", self._handle)) != int(call("cuCtxGetCurrent")):
                 raise ob.InvalidInputError(
                     f"The stream does not belong to GPU {self.ordinal}. Name its GPU with device=."
                 )
-            self._numba_stream = cuda.external_stream(self._handle)
 
     def allocate(self, size: int) -> DeviceRange:
         if not size:  # The driver refuses to allocate nothing.
             return DeviceRange(0, 0)
-        with using(self.ordinal):
+        with self._using:
             try:
                 block = _Allocation(self.ordinal, size)
             except ob.CapacityError:
@@ -63,7 +57,7 @@ class Gpu:
 
     def borrow(self, memory: Any) -> DeviceRange:
         span, producer = interop.read_array_interface(memory)
-        with using(self.ordinal):
+        with self._using:
             if span.size and driver.ordinal_of(span.address) != self.ordinal:
                 raise ob.InvalidInputError(
                     f"This memory is not on GPU {self.ordinal}. Name its GPU with device=."
@@ -73,33 +67,43 @@ class Gpu:
         return span
 
     def read(self, source: DeviceRange, out: Bytes) -> None:
-        with using(self.ordinal):
+        with self._using:
             call("cuMemcpyDtoHAsync", out.ctypes.data, source.address, source.size, self._handle)
             call("cuStreamSynchronize", self._handle)
 
     def write(self, target: DeviceRange, data: Bytes) -> None:
-        with using(self.ordinal):
+        with self._using:
             call("cuMemcpyHtoDAsync", target.address, data.ctypes.data, target.size, self._handle)
             # Pinned memory is read after the call returns, when the caller may have changed it.
             call("cuStreamSynchronize", self._handle)
 
     def copy(self, target: DeviceRange, source: DeviceRange) -> None:
-        with using(self.ordinal):
+        with self._using:
             call("cuMemcpyDtoDAsync", target.address, source.address, target.size, self._handle)
 
     def launch(self, kernel: Kernel, work: int, *arguments: Any) -> None:
-        blocks = min(max(-(-work // kernel.block_work), _FEWEST_BLOCKS), _MOST_BLOCKS)
-        values = [value.address if isinstance(value, DeviceRange) else value for value in arguments]
-        with using(self.ordinal), _reporting(kernel, self.ordinal):
-            _compile(kernel, self.ordinal)[blocks, THREADS, self._numba_stream](*values)
+        with self._using:
+            loaded = self._loaded.get(kernel.function) or self._load(kernel)
+            loaded.launch(self._handle, work, arguments)
 
     def hand_over(self, stream: int) -> None:
-        with using(self.ordinal):
+        with self._using:
             driver.order_streams(first=self._handle, then=stream)
 
     def synchronize(self) -> None:
-        with using(self.ordinal):
+        with self._using:
             call("cuStreamSynchronize", self._handle)
+
+    def _load(self, kernel: Kernel) -> LoadedKernel:
+        try:
+            loaded = self._loaded[kernel.function] = load(kernel, self.ordinal)
+        except Exception as error:  # Numba, NVVM, the linker and the driver share no base class.
+            raise ob.BackendUnavailableError(
+                f"cuda-numba could not build {kernel.function.__name__} on GPU {self.ordinal}: "
+                f"{error}. Check that the GPU has memory free, and that the NVIDIA driver is no "
+                "older than the CUDA compiler."
+            ) from error
+        return loaded
 
 
 class _Allocation:
@@ -114,7 +118,7 @@ class _Allocation:
 def _free(ordinal: int, address: int, process: int) -> None:
     if os.getpid() != process:  # A forked child has the object, but not the memory.
         return
-    with using(ordinal):
+    with Using(ordinal):
         call("cuCtxSynchronize")  # Any stream may still have work queued on these bytes.
         call("cuMemFree", address)
 
@@ -134,22 +138,3 @@ def _check_compiler(ordinal: int) -> None:
             f"needs {oldest[0]}.{oldest[1]} or later. Choose a newer GPU with device=, or use "
             "gpu_cl or cpu-numba."
         )
-
-
-@contextmanager
-def _reporting(kernel: Kernel, ordinal: int) -> Iterator[None]:
-    """Turn a failure to compile, link or launch into our error."""
-    try:
-        yield
-    except Exception as error:  # Numba, NVVM, the linker and the driver share no base class.
-        raise ob.BackendUnavailableError(
-            f"cuda-numba could not run {kernel.function.__name__} on GPU {ordinal}: {error}. "
-            "Check that the GPU has memory free, and that the NVIDIA driver is no older than "
-            "the CUDA compiler."
-        ) from error
-
-
-@cache
-def _compile(kernel: Kernel, ordinal: int) -> Any:
-    """Compile for the current GPU. Its ordinal is in the key because GPUs may differ."""
-    return cuda.jit(kernel.parameters)(kernel.function)

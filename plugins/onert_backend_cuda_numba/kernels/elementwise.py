@@ -30,6 +30,7 @@ def fill(width: int) -> Kernel:
     return Kernel(fill_kernel, parameters, dialect.THREADS * lanes)
 
 
+@cache
 def can_convert(to: ob.DataType, source: ob.DataType) -> bool:
     """Return whether `convert` takes a pair. Between float64 and a half it might round twice."""
     pair = {to, source}

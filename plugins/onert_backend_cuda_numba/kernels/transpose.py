@@ -8,7 +8,7 @@ Their sides and the size of a block are powers of two. A thread's place in the t
 its first place plus a constant for each turn, which keeps division out of the inner loops.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from numba import cuda
@@ -28,6 +28,7 @@ class Tile(NamedTuple):
     columns: int
 
 
+@lru_cache(maxsize=1024)
 def tile_for(rows: int, columns: int) -> Tile:
     """Return the thinnest tile that spans the short side of a matrix, or else the square one."""
     short = next((side for side in _SHORT_SIDES if side >= min(rows, columns)), dialect.TILE_SIDE)

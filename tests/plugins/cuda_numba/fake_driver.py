@@ -26,6 +26,8 @@ class FakeDriver:
         self.waits = []  # the stream that waits, and the one that it waits for
         self.capabilities = [(9, 0), (9, 0)]
         self.busy = set()  # the GPUs that another process has to itself
+        self.launches = []
+        self.parameter_count = 0  # how many of each launch's to record
         self._recorded = None
 
     def __getattr__(self, name):
@@ -70,7 +72,15 @@ class FakeDriver:
             "cuMemcpyDtoHAsync": _copy,
             "cuMemcpyDtoDAsync": _copy,
             "cuPointerGetAttribute": self._ordinal_of,
+            "cuLaunchKernel": self._launch,
         }
+
+    def _launch(self, function, *arguments):
+        *shape, stream, parameters, extra = arguments
+        pointers = (ctypes.c_void_p * self.parameter_count).from_address(parameters)
+        values = b"".join(ctypes.string_at(pointer, 8) for pointer in pointers)
+        self.launches.append((function, shape, stream, values, extra))
+        return _OK
 
     def _retain(self, device):
         if device in self.busy:

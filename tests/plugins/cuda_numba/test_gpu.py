@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from unittest import mock
@@ -11,7 +12,7 @@ import pytest
 from cuda.core.utils import StridedMemoryView
 
 import onert_backend as ob
-from onert_backend_cuda_numba import driver
+from onert_backend_cuda_numba import driver, launching
 from tests.plugins.cuda_numba.fake_driver import CAPACITY, STREAM_OF_GPU_1, FakeDriver
 
 STREAM = 0x500
@@ -20,10 +21,11 @@ STREAM = 0x500
 @pytest.fixture
 def fake(monkeypatch):
     monkeypatch.setattr(driver, "api", fake := FakeDriver())
-    monkeypatch.setattr("numba.cuda.external_stream", lambda handle: handle)
+    launching.load.cache_clear()
     driver.primary_context.cache_clear()
     yield fake
     gc.collect()  # The real driver must never be asked to free the fake's memory.
+    launching.load.cache_clear()
     driver.primary_context.cache_clear()
 
 
@@ -63,7 +65,7 @@ def test_any_thread_may_work_and_keeps_its_own_context(fake, backend):
 
 
 def test_default_device_is_the_threads_current_one(fake):
-    with driver.using(1):
+    with driver.Using(1):
         backend = ob.get_backend("cuda-numba")
     assert backend.allocate(4).tensor(0, 1, "int32").__dlpack_device__() == (2, 1)
 
@@ -129,13 +131,41 @@ def test_missing_compiler_library_says_what_to_install(fake, monkeypatch):
 
 
 def test_kernel_that_cannot_be_built_raises_our_error(fake, backend, monkeypatch):
-    def fail(kernel, ordinal):
+    def fail(kernel):
         raise RuntimeError("Unsupported .version")
 
-    monkeypatch.setattr("onert_backend_cuda_numba.gpu._compile", fail)
+    monkeypatch.setattr("onert_backend_cuda_numba.launching._compile", fail)
     with pytest.raises(ob.BackendUnavailableError, match=r"fill_kernel on GPU 0: Unsupported"):
         backend.allocate(4).tensor(0, 1, "int32").fill(1)
     assert fake.thread.contexts == [0]
+
+
+def test_launch_hands_the_driver_each_parameter_and_compiles_once(fake, backend, monkeypatch):
+    compiler = mock.Mock(return_value=SimpleNamespace(handle=0xF0))
+    monkeypatch.setattr(launching, "_compile", compiler)
+    fake.parameter_count = 3
+    with backend.allocate(8200) as arena:
+        for offset, value in ((0, -1), (8, 5)):
+            arena.tensor(offset, 1000, "int64").fill(value)
+    two_blocks = [2, 1, 1, 256, 1, 1, 0]  # A thread takes 16 bytes.
+    assert compiler.call_count == 1
+    assert fake.launches == [
+        (0xF0, two_blocks, STREAM, struct.pack("3q", arena.address, 1000, -1), 0),
+        (0xF0, two_blocks, STREAM, struct.pack("3q", arena.address + 8, 1000, 5), 0),
+    ]
+
+
+def test_launch_spreads_a_row_and_a_step_over_parameters(fake, backend, monkeypatch):
+    monkeypatch.setattr(launching, "_compile", lambda kernel: SimpleNamespace(handle=0xF0))
+    fake.parameter_count = 18
+    with backend.allocate(96) as arena:
+        weight = backend.tensor_types.trainable(ob.OperandInfo(4, "float32"))
+        for offset in (0, 32):  # The second launch must find it in its new place.
+            weight.set_buffer(arena.buffer(offset, 16))
+            ob.SGD(learning_rate=0.25).apply(weight, arena.tensor(16, 4, "float32"))
+    row = 0, 4, arena.address + 32, arena.address + 16, 0, 0, 0
+    step = 0.25, 1, 1, 0, 0, 0, 0, 0
+    assert struct.unpack("10q8d", fake.launches[-1][3]) == (1, *row, 0, 0, *step)
 
 
 def test_batch_uploads_its_table_once_and_holds_no_arena(fake, backend, monkeypatch):

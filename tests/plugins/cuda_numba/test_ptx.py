@@ -12,6 +12,7 @@ from numba.cuda import compiler
 
 import onert_backend as ob
 from onert_backend_cuda_numba.kernels import elementwise, optimizers, transpose
+from onert_backend_cuda_numba.launching import parameter_codes
 
 H100 = (9, 0)
 INDEX = re.compile(r"(first|count|index|tiles|start|top|left)(\.\d+)?")
@@ -69,6 +70,9 @@ def compile_checked(build, *arguments):
     assert ".target sm_90" in ptx
     assert ".address_size 64" in ptx
     assert not re.search(r"\.param \.[sub]32", ptx), "A count is passed in 32 bits."
+    declared = re.findall(r"\.param \.(\w+)", ptx)
+    passed = ["f64" if code == "d" else "u64" for code in parameter_codes(kernel.parameters)]
+    assert declared == passed, "A launch would pass other parameters than the kernel takes."
     assert not re.search(r"\.local\b|\bcall\b", ptx), "A pack or a step has left the registers."
     assert not re.search(r"\.ftz|\.approx", ptx), "Arithmetic is not IEEE's."
     return ptx
