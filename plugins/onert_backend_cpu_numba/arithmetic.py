@@ -56,6 +56,12 @@ def update(arrays: UpdateArrays, numbers: _Step) -> None:
 
 
 @kernel
+def descend(weights: _Values, gradient: _Values, rate: float, scale: float, keep: float) -> None:
+    """Take a step that has no variables. Having fewer arguments, it starts sooner than `update`."""
+    _take_step(weights, gradient, None, None, None, (rate, scale, keep, 0.0, 0.0, 0.0, 0.0, 0.0))
+
+
+@kernel
 def update_pieces(pieces: _Values, like: UpdateArrays, numbers: _Step) -> None:
     """Update each of a table's pieces. `like` gives only the types, and which arrays there are."""
     for piece in pieces:

@@ -19,9 +19,9 @@ _Bits = NDArray[np.unsignedinteger[Any]]
 
 
 @kernel
-def fill(target: _Bits, bits: Any) -> None:
+def fill(target: NDArray[Any], value: Any) -> None:
     for i in range(len(target)):
-        target[i] = bits
+        target[i] = value
 
 
 @kernel

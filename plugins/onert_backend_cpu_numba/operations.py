@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numba
@@ -112,6 +113,16 @@ def _pieces_of(arrays: UpdateArrays) -> Iterator[tuple[int, ...]]:
     for start in range(0, count, _PIECE_VALUES):
         addresses = (0 if array is None else array[start:].ctypes.data for array in arrays)
         yield min(_PIECE_VALUES, count - start), *addresses
+
+
+@cache
+def compiled_fill(values: _Type) -> _Compiled:
+    """Return the fill that takes a Python number, which the type must be able to hold."""
+    return _compiled(movement.fill, np.empty(0, values), 0.0 if values.kind == "f" else np.int64(0))
+
+
+def compiled_descend(numbers: _Type) -> _Compiled:
+    return _compiled(arithmetic.descend, np.empty(0, numbers), np.empty(0, numbers), 0.0, 0.0, 0.0)
 
 
 def compiled_convert(target: _Type, source: _Type) -> _Compiled:

@@ -6,14 +6,19 @@ A shortcut covers only what is plainly valid. For the rest there is None, and th
 """
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
 import onert_backend as ob
+from onert_backend_cpu_numba.threads import SPLIT_FROM
 from onert_backend_cpu_numba.views import CONVERTIBLE, Form, Views, matrix_of
 
 Shortcut: TypeAlias = Callable[[Views, Views], None]
 """Takes a target and a source that share no byte."""
+
+SMALL_BYTES = 64 << 10  # Up to here the way that is quickest to start is quickest of all.
 
 # The first of the source's axes that move to the front, by the layouts of source and target.
 _FIRST_MOVED = {(ob.Layout.NHWC, ob.Layout.NCHW): 3, (ob.Layout.NCHW, ob.Layout.NHWC): 2}
@@ -25,6 +30,24 @@ def operations() -> Any:
     from onert_backend_cpu_numba import operations
 
     return operations
+
+
+def for_fill(views: Views) -> Callable[[float], None]:
+    """Return what fills one tensor with a plain number. It holds arrays, and not the views."""
+    values = views.values
+    if values.dtype == views.form.kernel_type and views.size < SPLIT_FROM:
+        return partial(operations().compiled_fill(values.dtype), values)
+    if views.size <= SMALL_BYTES:  # Kernels cannot round to 16 bits straight from 64.
+        return values.fill
+    bits = views.bits
+    return lambda value: operations().fill(bits, np.array(value, values.dtype).view(bits.dtype)[()])
+
+
+@lru_cache(maxsize=4096)
+def for_descent(weights: Form) -> Callable[..., None]:
+    """Return `arithmetic.descend`, for weights and a gradient of this form."""
+    descend: Callable[..., None] = operations().compiled_descend(weights.kernel_type)
+    return descend
 
 
 @lru_cache(maxsize=4096)

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 import onert_backend as ob
-from onert_backend_cpu_numba.shortcuts import for_accumulate, for_copy, operations
+from onert_backend_cpu_numba.shortcuts import (
+    SMALL_BYTES,
+    for_accumulate,
+    for_copy,
+    for_descent,
+    for_fill,
+    operations,
+)
 from onert_backend_cpu_numba.threads import SPLIT_FROM
 from onert_backend_cpu_numba.views import CONVERTIBLE, Views, matrix_of
-
-_SMALL_BYTES = 64 << 10  # Up to here the way that is quickest to start is quickest of all.
 
 
 def _views_of(tensor: ob.Tensor) -> Views:
@@ -36,18 +40,17 @@ class CpuTensor(ob.Tensor):
 
     def fill(self, value: float) -> None:
         ours = self._cpu_views
-        if not (ours and type(value) in ours.plain_types and ours.lowest <= value <= ours.highest):
-            super().fill(value)
-        elif ours.size <= _SMALL_BYTES:
-            ours.values.fill(value)
-        else:
-            self._fill(np.array(value, ours.values.dtype))
+        if ours and type(value) in ours.plain_types and ours.lowest <= value <= ours.highest:
+            if ours.fill is None:
+                ours.fill = for_fill(ours)
+            return ours.fill(value)
+        return super().fill(value)
 
     def copy_from(self, source: ob.ITensor) -> None:
         ours = self._cpu_views
         theirs = getattr(source, "_cpu_views", None)
         if ours and theirs and ours.size < SPLIT_FROM:
-            if ours.form is theirs.form and ours.size <= _SMALL_BYTES:
+            if ours.form is theirs.form and ours.size <= SMALL_BYTES:
                 ours.memory[:] = theirs.memory  # This allows for overlap.
                 return None
             are_apart = ours.end <= theirs.start or theirs.end <= ours.start
@@ -75,7 +78,7 @@ class CpuTensor(ob.Tensor):
     def _fill(self, element: NDArray[Any]) -> None:
         target = _views_of(self).bits
         bits = element.view(target.dtype)[()]
-        if target.nbytes <= _SMALL_BYTES:
+        if target.nbytes <= SMALL_BYTES:
             target.fill(bits)
         else:
             operations().fill(target, bits)
@@ -114,8 +117,9 @@ class CpuTrainableTensor(CpuTensor, ob.TrainableTensor):
         has_variables = scheme.moments or scheme.master_weights
         if ours and theirs and ours.form is theirs.form and not has_variables:
             are_apart = ours.end <= theirs.start or theirs.end <= ours.start
-            if are_apart and not self.is_frozen:
-                operations().update((ours.numbers, theirs.numbers, None, None, None), step)
+            if are_apart and ours.size < SPLIT_FROM and not self.is_frozen:
+                descend = for_descent(ours.form)
+                descend(ours.numbers, theirs.numbers, step.rate, step.scale, step.keep)
                 return
         super().apply_update(gradient, step, scheme)
 

@@ -1,6 +1,7 @@
 """A tensor's memory in each form that an operation wants. This needs no Numba."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -49,6 +50,7 @@ class Views:
         memory: The same, as a memoryview.
         start, end: The addresses that they lie between.
         plain_types, lowest, highest: The numbers that a value can take with no further check.
+        fill: Takes such a number, once the tensor has found its shortcut.
     """
 
     def __init__(self, tensor: ob.Tensor) -> None:
@@ -61,6 +63,7 @@ class Views:
         self.start = self.values.ctypes.data
         self.end = self.start + self.size
         self.plain_types, self.lowest, self.highest = _plain_numbers(self.values.dtype)
+        self.fill: Callable[[float], None] | None = None
 
     def __deepcopy__(self, memo: object) -> None:
         """Leave a tensor's copy with no views, as these addresses are not its own."""

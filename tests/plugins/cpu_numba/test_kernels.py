@@ -8,7 +8,7 @@ import pytest
 import onert_backend as ob
 from onert_backend.testing import BackendSuite
 from onert_backend.testing.reference import norm_of
-from onert_backend.testing.support import assert_holds, guarded, random_values
+from onert_backend.testing.support import PLAIN_TYPES, assert_holds, guarded, random_values
 from tests.support import run_python
 from tests.training.test_optimizers import DeviceBackend, built
 
@@ -151,3 +151,32 @@ def test_deep_copy_of_a_trained_registry_keeps_its_values(cpu):
     snapshot = copy.deepcopy(registry)
     optimizer.apply_all(registry)
     assert [r.trainable_tensors[0].read()[0] for r in (snapshot, registry)] == [-1, -2]
+
+
+@pytest.mark.parametrize("count", [5, 100_003, (4 << 20) + 3], ids=["small", "kernel", "threads"])
+@pytest.mark.parametrize("data_type", PLAIN_TYPES)
+def test_used_tensor_is_filled_as_numpy_fills(cpu, data_type, count):
+    if data_type.is_float:
+        # Rounding the second to float32 on its way would make it a tie between two halves.
+        numbers = [0.1, 1 + 2**-11 + 2**-40, -0.0, 7, 1e-8]
+    else:
+        limits = np.iinfo("uint8" if data_type == "bool" else data_type.numpy)
+        numbers = [0, 1] if data_type == "bool" else [1, limits.max, limits.min]
+    with guarded(cpu, np.zeros(count, data_type.numpy)) as tensor:
+        for number in numbers:
+            tensor.fill(number)
+            assert_holds(tensor, np.full(count, np.array(number).astype(data_type.numpy)))
+
+
+@pytest.mark.parametrize("data_type", ["float32", "float64", "float16", "bfloat16"])
+def test_repeated_descent_gives_the_bits_of_numpy(cpu, data_type):
+    optimizer = ob.SGD(learning_rate=0.3)
+    start = [random_values((67,), data_type)]
+    weights = []
+    for backend in (cpu, DeviceBackend()):
+        registry = built(backend, optimizer, start)
+        weights.append(registry.trainable_tensors[0])
+        registry.gradient_tensors[0].write(start[0][::-1])
+        for _ in range(3):
+            optimizer.apply(weights[-1], registry.gradient_tensors[0])
+    assert_holds(weights[0], weights[1].read())
