@@ -1,4 +1,4 @@
-"""Measuring in a fresh process, where peak memory is the job's own."""
+"""Timing contestants in turns, and measuring in a fresh process, whose peak memory is the job's."""
 
 import json
 import multiprocessing
@@ -53,6 +53,36 @@ def timed(job):
     wall, cpu = time.perf_counter(), time.process_time()
     size = job()
     return Run(size, time.perf_counter() - wall, time.process_time() - cpu, resident())
+
+
+def fastest(jobs, *, calls, rounds, lead_in=0.0):
+    """Return each job's best seconds a call, when it is called so often and then waited for.
+
+    Taking turns gives all the same share of any noise. In each turn a job first runs untimed for
+    `lead_in` seconds.
+    """
+    for job in jobs:
+        job.run()  # This compiles, and touches new memory.
+    times = [[_seconds_a_call(job, calls, lead_in) for job in jobs] for _ in range(rounds)]
+    return np.min(times, axis=0)
+
+
+def _seconds_a_call(job, calls, lead_in):
+    settled = time.perf_counter() + lead_in
+    while time.perf_counter() < settled:
+        job.run()
+    call = job.call
+    start = time.perf_counter()
+    for _ in range(calls):
+        call()
+    job.synchronize()
+    return (time.perf_counter() - start) / calls
+
+
+def repeats_for(size):
+    """Return the calls and the rounds for `fastest`, for an operation on so many bytes."""
+    calls = max(1, min(500, (16 << 20) // size))
+    return {"calls": calls, "rounds": 100 if calls > 1 else 10}
 
 
 def run_ours(problem, planner="auto", **options):

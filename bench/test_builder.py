@@ -1,33 +1,35 @@
 """How the builder's time grows with the number of tensors."""
 
-import timeit
+import gc
+import time
 
 import pytest
 
 import onert_backend as ob
+from onert_backend.testing.workloads import OnBackend, forward_pass
 
 
-def build(count, share):
-    """A forward pass that keeps every fourth activation, with a weight for every tenth."""
-    backend = ob.get_backend("cpu-numba")
-    builder = ob.TensorBuilder(ob.TensorRegistry(), backend, optimizer=ob.Adam(), share=share)
-    for index in range(count):
-        info = ob.OperandInfo((1 + index * 7 % 64, 4), "float32", constant=index % 10 == 9)
-        builder.register_tensor_info(index, info)
-        builder.notify_first_use(index)
-        if index % 4:
-            builder.notify_last_use(index - 1)
-    builder.allocate()
+def cpu_seconds(count, share):
+    job = OnBackend(ob.get_backend("cpu-numba")).allocate(list(forward_pass(count)), share=share)
+    # Python's collector passes over the whole heap each time that it has grown by a quarter. With
+    # PyTorch and its like in the heap, only the large model would set that off, and it would pay
+    # for their objects too.
+    gc.collect()
+    gc.freeze()
+    gc.collect()
+    start = time.process_time()
+    job.run()
+    seconds = time.process_time() - start
+    gc.unfreeze()
+    return seconds
 
 
 @pytest.mark.parametrize("share", [False, True])
 def test_builder_scales(record, share):
-    small, large = (
-        min(
-            timeit.repeat(lambda n=n: build(n, share), "import gc; gc.enable()", number=1, repeat=3)
-        )
-        for n in (10_000, 100_000)
-    )
+    rounds = [[cpu_seconds(count, share) for count in (10_000, 100_000)] for _ in range(3)]
+    small, large = map(min, zip(*rounds, strict=True))
     row = {"share": str(share), "10,000, s": f"{small:.2f}", "100,000, s": f"{large:.2f}"}
-    record("Registering, notifying and allocating", row | {"ratio": f"{large / small:.1f}"})
+    record(
+        "Registering, notifying, allocating and freeing", row | {"ratio": f"{large / small:.1f}"}
+    )
     assert large <= 15 * small

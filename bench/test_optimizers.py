@@ -1,21 +1,22 @@
 """`apply_all` on cpu-numba, beside PyTorch's fused Adam and beside the memory's bandwidth."""
 
 import math
-import time
-import timeit
 
-import numpy as np
 import pytest
-import torch
 
 import onert_backend as ob
+from bench.support import fastest
+from onert_backend.testing.peers import OnTorch
+from onert_backend.testing.workloads import (
+    OPERATIONS,
+    WEIGHT_SHAPES,
+    OnBackend,
+    step_all,
+    values_of,
+)
 
 VWW = "mlperf_vww_f32"
-GENERATED = {
-    "300 of 1,024 values": [(1024,)] * 300,
-    "20 of 1,048,576 values": [(1 << 20,)] * 20,
-}
-TARGETS = {VWW: 5, "300 of 1,024 values": 5, "20 of 1,048,576 values": 1}  # times faster
+TARGETS = {VWW: 5, "300x4KiB": 5, "20x4MiB": 1}  # times faster
 
 # A step reads the weight, the gradient and both moments, and writes all but the gradient.
 ADAM_BYTES_PER_VALUE = 7 * 4
@@ -28,38 +29,17 @@ def weight_shapes(model):
     return [weight.shape for weight in weights]
 
 
-def contestants(shapes):
-    """Return our registry and PyTorch's parameters, with the same weights and gradients."""
-    registry, rng, parameters = ob.TensorRegistry(), np.random.default_rng(0), []
-    builder = ob.TensorBuilder(registry, ob.get_backend("cpu-numba"), optimizer=ob.Adam())
-    for index, shape in enumerate(shapes):
-        info = ob.OperandInfo(shape, "float32", constant=True)
-        builder.register_tensor_info(index, info)
-        builder.register_backward_tensor_info(index, info)
-        builder.notify_backward_first_use(index)
-    builder.allocate()
-    builder.allocate_backward()
-    for index, shape in enumerate(shapes):
-        values, gradient = rng.standard_normal((2, *shape), np.float32)
-        registry.trainable_tensors[index].write(values)
-        registry.gradient_tensors[index].write(gradient)
-        parameters.append(torch.tensor(values))
-        parameters[-1].grad = torch.tensor(gradient)
-    return registry, parameters
+def other_ways(on, shapes):
+    """Return the jobs of a step with clipping, and of a step for each weight in turn."""
+    adam = ob.Adam()
+    registry = on.weights(adam, [values_of(shape) for shape in shapes], values_of(99))
 
+    def one_by_one():
+        for index, weight in registry.trainable_tensors.items():
+            adam.apply(weight, registry.gradient_tensors[index])
 
-def seconds_of(job, calls):
-    """Time a job once its own threads are awake, and those of the job before have gone to sleep."""
-    settled = time.perf_counter() + LEAD_IN_SECONDS
-    while time.perf_counter() < settled:
-        job()
-    return timeit.timeit(job, number=calls) / calls
-
-
-def fastest(jobs, calls):
-    """Return each job's best seconds. Taking turns gives all the same share of any noise."""
-    rounds = [[seconds_of(job, calls) for job in jobs] for _ in range(40)]
-    return np.min(rounds, axis=0)
+    last = registry.trainable_tensors[len(shapes) - 1]
+    return on.job(lambda: adam.apply_all(registry, max_norm=1), last), on.job(one_by_one, last)
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -67,30 +47,22 @@ def test_apply_all(request, record, name):
     if name == VWW:
         shapes = weight_shapes(request.getfixturevalue("shared") / f"models/{VWW}.tflite")
     else:
-        shapes = GENERATED[name]
+        shapes = WEIGHT_SHAPES[name]
     count = sum(map(math.prod, shapes))
-    registry, parameters = contestants(shapes)
-    adam, fused = ob.Adam(), torch.optim.Adam(parameters, fused=True)
-
-    def one_by_one():
-        for index, weight in registry.trainable_tensors.items():
-            adam.apply(weight, registry.gradient_tensors[index], step=9)
+    contestants = cpu, _ = OnBackend(ob.get_backend("cpu-numba")), OnTorch("cpu")
 
     # The bandwidth is that of the fastest addition in place over as much memory, ours or PyTorch's.
-    arena = ob.get_backend("cpu-numba").allocate(16 * count)
-    total, term = (arena.tensor(8 * count * k, 2 * count, "float32") for k in range(2))
-    term.fill(1)
-    torch_total, torch_term = torch.from_dlpack(total), torch.from_dlpack(term)
+    term_bytes = 8 * count
     jobs = (
-        lambda: adam.apply_all(registry, step=9),
-        lambda: adam.apply_all(registry, step=9, max_norm=1),
-        one_by_one,
-        fused.step,
-        lambda: total.accumulate(term),
-        lambda: torch_total.add_(torch_term),
+        *(step_all(on, shapes) for on in contestants),
+        *other_ways(cpu, shapes),
+        *(OPERATIONS["accumulate"](on, term_bytes) for on in contestants),
     )
-    ours, clipped, singly, theirs, *additions = fastest(jobs, calls=max(1, 2_000_000 // count))
-    moved, bandwidth = ADAM_BYTES_PER_VALUE * count / ours, 3 * total.total_size / min(additions)
+    ours, theirs, clipped, singly, *additions = fastest(
+        jobs, calls=max(1, 2_000_000 // count), rounds=40, lead_in=LEAD_IN_SECONDS
+    )
+    moved = ADAM_BYTES_PER_VALUE * count / ours
+    bandwidth = 3 * term_bytes / min(additions)
     record(
         "One Adam step in float32, in microseconds",
         {
