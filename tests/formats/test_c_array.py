@@ -68,12 +68,12 @@ def test_any_bytes_come_back(rest, spelling):
 
 
 def test_long_array_comes_back_in_a_fraction_of_its_sources_memory():
-    data = MODEL + np.random.default_rng(0).bytes(500_000)
+    data = MODEL + np.random.default_rng(0).bytes(1_000_000)
     chunks = in_chunks(xxd(data).encode(), 4096)
     tracemalloc.start()
     try:
         assert model_in_c_array(chunks).data == data
-        assert tracemalloc.get_traced_memory()[1] < 5 * len(data)  # The source is over six times.
+        assert tracemalloc.get_traced_memory()[1] < 3 * len(data)  # The source is over six times.
     finally:
         tracemalloc.stop()
 

@@ -80,6 +80,10 @@ _CMSIS_NN_VARIANTS = {
     **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D", "TRANSPOSE_CONV", "BATCH_MATMUL"), "INT8"),
     **dict.fromkeys(("SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM"), "INT8"),
 }
+_CMSIS_NN_ANSWERS = {
+    KernelSet.DSP: "has_dsp_alone && !has_helium",
+    KernelSet.HELIUM: "has_helium && !has_dsp_alone",
+}
 
 
 def guards(name: str, build: Build, operators: Collection[str]) -> str:
@@ -162,8 +166,7 @@ def _of_symbols(name: str, build: Build, operators: Collection[str]) -> Iterator
             symbol=_registration_symbol(f"{tuned}_{_CMSIS_NN_VARIANTS[tuned]}"),
             advice="build_TFLite_Micro_with_CMSIS_NN_or_run_optimize_for_reference32",
         )
-        has_helium = build.kernels is KernelSet.HELIUM
-        yield filled("cmsis_nn_core", name, has_helium=str(has_helium).lower())
+        yield filled("cmsis_nn_core", name, is_expected=_CMSIS_NN_ANSWERS[build.kernels])
 
 
 def _registration_symbol(kernel: str) -> str:

@@ -1,5 +1,6 @@
 """The tables and the kernels of a header that was written with --tables-in-flash."""
 
+import copy
 import ctypes
 import json
 from fractions import Fraction
@@ -13,6 +14,7 @@ from onert_backend_tflm.firmware.header import has_tables_in_flash
 from onert_backend_tflm.firmware.tables import fixed_point, tables_of
 from tests.plugins.tflm.mock_runtime import Project, one_convolution
 from tests.plugins.tflm.vision_networks import Network, bottlenecks, read
+from tests.support import ROOT
 from tests.tflite_builder import pack, unpack
 
 
@@ -121,13 +123,40 @@ def test_multiplier_rounds_and_flushes_as_the_runtimes(factor, expected):
     assert fixed_point(factor) == expected
 
 
-def test_tiled_copies_share_their_tables(write, tmp_path):
-    source = write(bottlenecks(), "m.tflite")
-    fit = ob.optimize(source, tmp_path / "m.h", target="cortex-m4", tile=True, tables_in_flash=True)
-    tables = tables_of(ob.load_model(tmp_path / "m.h"))
-    assert fit.change.tiling.stages
-    assert len(set(tables)) == len(tables)
+def test_copies_of_a_convolution_share_a_table_and_floats_have_none():
+    model = unpack(one_convolution())
+    main = model.subgraphs[0]
+    twin = copy.copy(main.operators[0])
+    twin.outputs = [len(main.tensors)]
+    main.tensors.append(main.tensors[-1])
+    main.operators.append(twin)
+    assert len(tables_of(read(pack(model)))) == 1
     assert tables_of(read(bottlenecks("float32"))) == []
+
+
+def wide_layer(data_type, kind):
+    """Its tables are larger than its tensors, so setting up decides its arena."""
+    net = Network(0, data_type)
+    x = net.start((1, 1, 1, 1 if kind == "CONV_2D" else 301))
+    return net.finish(net.window(kind, x, (1, 1), depth=301))
+
+
+@pytest.mark.parametrize(
+    ("model", "overlap", "smallest"),
+    [
+        (with_every_kernel(), True, (1376, 1376, 1360)),
+        (wide_layer("int8", "CONV_2D"), True, (6832, 6832, 6832)),
+        (wide_layer("int8", "DEPTHWISE_CONV_2D"), False, (6832, 6832, 6832)),
+        (wide_layer("float32", "DEPTHWISE_CONV_2D"), False, (2832, 2832, 3088)),
+    ],
+    ids=["every kernel", "convolution", "depthwise", "floats"],
+)
+def test_arena_is_the_smallest_that_started_when_emulated(write, model, overlap, smallest):
+    source = write(model, "m.tflite")
+    options = {"overlap": overlap, "tables_in_flash": True}
+    for target, arena in zip(("cortex-m4", "cortex-m55", "reference32"), smallest, strict=True):
+        fit = ob.optimize(source, source.with_suffix(".h"), target=target, **options)
+        assert fit.firmware.arena == arena
 
 
 def test_output_without_a_scale_is_refused(cli, write, tmp_path):
@@ -198,3 +227,4 @@ def test_header_with_tables_is_read_back_and_known_for_one(cli, write, tmp_path)
         assert cli("check", header).status == 0
         assert has_tables_in_flash(ob.load_model(header)) == bool(more)
     assert arenas[1] < arenas[0]
+    assert has_tables_in_flash(ob.load_model(ROOT / "tests/released/tables_v3.h"))

@@ -8,7 +8,7 @@ static inline bool LibraryMatches() {
   const int32_t shape[] = {1, 1, 1, 1};
   const bool has_helium = DenseScratch(shape) != 0;
   const bool has_dsp_alone = PoolScratch(1, 1) != 0;
-  if (has_helium == ${has_helium} && has_dsp_alone != has_helium) return true;
+  if (${is_expected}) return true;
   MicroPrintf("${name}: CMSIS-NN was built for another core. Build it with this file's -mcpu.");
   return false;
 }

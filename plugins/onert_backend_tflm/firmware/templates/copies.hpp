@@ -4,26 +4,10 @@ namespace ${name}_detail {
 
 constexpr int kMaxSliceRank = 5;
 
-// Copies from the first byte up, so `to` may overlap `from` if it is the lower.
-static inline void CopyUpwards(uint8_t* to, const uint8_t* from, size_t bytes) {
-  if (to == from) return;  // The plan made one a view of the other.
-#ifdef __GNUC__
-  // The small C libraries of microcontrollers move a byte at a time.
-  typedef uint32_t __attribute__((may_alias)) Word;
-  if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % sizeof(Word) == 0) {
-    constexpr size_t kBlock = 4 * sizeof(Word);
-    for (; bytes >= kBlock; bytes -= kBlock, from += kBlock, to += kBlock) {
-      const Word* source = static_cast<const Word*>(static_cast<const void*>(from));
-      Word* target = static_cast<Word*>(static_cast<void*>(to));
-      const uint32_t words[] = {source[0], source[1], source[2], source[3]};
-      target[0] = words[0];
-      target[1] = words[1];
-      target[2] = words[2];
-      target[3] = words[3];
-    }
-  }
-#endif
-  if (bytes != 0) memmove(to, from, bytes);
+// The plan may put an output on its input, as a view, or below it. Runs are copied from the lowest
+// up, so none is overwritten before it is read.
+static inline void CopyRun(uint8_t* to, const uint8_t* from, size_t bytes) {
+  if (to != from) memmove(to, from, bytes);
 }
 
 // An axis along which a slice's runs lie apart.
@@ -33,15 +17,15 @@ struct Axis {
 };
 
 // Copies the runs along `depth` axes, of which the first is the innermost. Returns their end.
-static inline uint8_t* CopyRuns(uint8_t* to, const uint8_t* from, size_t run, const Axis* axes,
-                                int depth) {
+static inline uint8_t* CopyAlong(uint8_t* to, const uint8_t* from, size_t run, const Axis* axes,
+                                 int depth) {
   if (depth == 0) {
-    CopyUpwards(to, from, run);
+    CopyRun(to, from, run);
     return to + run;
   }
   const Axis axis = axes[depth - 1];
   for (size_t index = 0; index < axis.count; ++index, from += axis.step) {
-    to = CopyRuns(to, from, run, axes, depth - 1);
+    to = CopyAlong(to, from, run, axes, depth - 1);
   }
   return to;
 }
@@ -79,7 +63,7 @@ static inline TfLiteStatus InvokeSlice(TfLiteContext* context, TfLiteNode* node)
     from += static_cast<size_t>(begin) * step;
     step *= static_cast<size_t>(side);
   }
-  CopyRuns(output->data.uint8, from, run, axes, depth);
+  CopyAlong(output->data.uint8, from, run, axes, depth);
   return kTfLiteOk;
 }
 
@@ -115,7 +99,7 @@ static inline TfLiteStatus InvokeConcatenation(TfLiteContext* context, TfLiteNod
   for (size_t row = 0; row < rows; ++row) {
     for (int slot = 0; slot < count; ++slot) {
       const Part& part = parts[slot];
-      CopyUpwards(to, part.start + row * part.row_bytes, part.row_bytes);
+      CopyRun(to, part.start + row * part.row_bytes, part.row_bytes);
       to += part.row_bytes;
     }
   }

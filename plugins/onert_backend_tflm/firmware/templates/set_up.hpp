@@ -1,7 +1,6 @@
 // Sets the model up in your arena, and returns its interpreter. On failure it logs the cause and
 // returns null. Each call starts afresh, in place of the interpreter of the call before.
-static inline tflite::MicroInterpreter* ${name}_set_up(
-    uint8_t* arena, size_t size${more_parameters}) {
+static inline tflite::MicroInterpreter* ${name}_set_up(uint8_t* arena, size_t size${more_parameters}) {
   using Resolver = tflite::MicroMutableOpResolver<${resolver_size}>;
   using Interpreter = tflite::MicroInterpreter;
   // Nothing here is ever destroyed: by the next call, another model may have used the arena.
@@ -10,7 +9,7 @@ static inline tflite::MicroInterpreter* ${name}_set_up(
 
 #if defined(${NAME}_ARENA_SIZE) && !defined(${NAME}_UNCHECKED)
   // Some kernels do not look whether they got their memory, so too little would be a hard fault.
-  const size_t unaligned = tflite::AlignPointerUp(arena, ${alignment}) - arena;
+  const size_t unaligned = static_cast<size_t>(tflite::AlignPointerUp(arena, ${alignment}) - arena);
   if (size < unaligned + ${NAME}_ARENA_SIZE) {
     MicroPrintf("${name}: give it ${NAME}_ARENA_SIZE bytes, aligned to ${alignment}.");
     return nullptr;
