@@ -20,7 +20,7 @@ class AlignedBuffer(NamedTuple):
         data = 0
         if self.content:
             builder.Prep(_BUFFER_ALIGNMENT, len(self.content))
-            data = builder.CreateByteVector(bytes(self.content))
+            data = builder.CreateByteVector(bytearray(self.content))  # It would copy bytes again.
         schema.BufferStart(builder)
         schema.BufferAddData(builder, data)
         return schema.BufferEnd(builder)
