@@ -29,7 +29,7 @@ from onert_backend.planning.verify import check_placement
 from onert_backend.program.inference import ANY_RUNTIME
 from onert_backend.program.model_plan import ModelPlan
 from onert_backend.program.pipeline import MODEL_ALIGNMENT, ModelOptions
-from onert_backend.targets.interface import get_target
+from onert_backend.targets.interface import fit_with_no_target, get_target
 
 
 def plan(
@@ -202,8 +202,15 @@ def fit(
         deadline=Deadline(time_limit, progress),
         wants_advice=advice,
     )
-    fit_on_target = None if target is None else get_target(target).fit
-    return fit_source(source, request, fit_on_target, dims=dims, alignment=alignment, device=device)
+    return fit_source(
+        source,
+        request,
+        fit_with_no_target if target is None else get_target(target).fit,
+        has_target=target is not None,
+        dims=dims,
+        alignment=alignment,
+        device=device,
+    )
 
 
 def optimize(

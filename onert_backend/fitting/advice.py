@@ -49,7 +49,7 @@ def advised(
     combinable = [each for each in alternatives if each.combines]
     trials = [*alternatives, _together(combinable)] if combinable[1:] else alternatives
 
-    found: list[Advice] = []
+    found = list(fit.advice)
     remarks = []
     for number, trial in enumerate(trials):
         if request.deadline.is_over(Progress(size=fit.size, floor=0, used=number / len(trials))):
@@ -70,7 +70,8 @@ def advised(
     if not (found or remarks):
         remarks = [_NOTHING_HELPS]
     found.sort(key=lambda each: each.size)
-    return replace(fit, advice=found, notes=(*fit.notes, *remarks))
+    notes = (note for note in fit.notes if note not in (_NOTHING_HELPS, _CUT_SHORT))
+    return replace(fit, advice=found, notes=(*notes, *remarks))
 
 
 def _together(alternatives: Sequence[Alternative[_Request]]) -> Alternative[_Request]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from onert_backend._files import StrPath
 from onert_backend._values import whole_number
 from onert_backend.errors import InvalidInputError
-from onert_backend.fitting.generic import fit_model, fit_trace
+from onert_backend.fitting.generic import fit_trace
 from onert_backend.fitting.request import Request
 from onert_backend.fitting.verdict import Fit
 from onert_backend.formats.chrome_trace import Trace
@@ -19,7 +19,6 @@ from onert_backend.ir.graph import Graph
 from onert_backend.planning.problem import Problem, revised
 from onert_backend.program.pipeline import MODEL_ALIGNMENT, ModelOptions
 
-_NEEDS_TARGET = "A microcontroller needs more than this. For its whole arena, give --target."
 _WEIGHTS_UNKNOWN = (
     "On the CPU, PyTorch's profiler does not see what was allocated before it began, such as the "
     "weights and the optimizer's state. Give their bytes with --reserve."
@@ -29,8 +28,9 @@ _WEIGHTS_UNKNOWN = (
 def fit_source(
     source: StrPath | Problem | Graph,
     request: Request,
-    fit_on_target: Callable[[Graph, Request], Fit] | None,
+    fit_graph: Callable[[Graph, Request], Fit],
     *,
+    has_target: bool,
     dims: Mapping[str, int] | None,
     alignment: int | None,
     device: str | None,
@@ -53,10 +53,8 @@ def fit_source(
         request = request.with_options(
             alignment=MODEL_ALIGNMENT if alignment is None else alignment
         )
-        fit = (fit_on_target or fit_model)(read, request)
-        if read.format == "tflite" and not (fit_on_target or request.options.optimizer):
-            fit = replace(fit, notes=(*fit.notes, _NEEDS_TARGET))
-    elif dims or fit_on_target or request.options != ModelOptions():
+        fit = fit_graph(read, request)
+    elif dims or has_target or request.options != ModelOptions():
         raise InvalidInputError(f"{name}: the options for models do not apply to a trace.")
     else:
         is_short = read.lacks_weights and request.limits.is_set and not request.limits.reserve

@@ -9,7 +9,7 @@ from onert_backend.ir.graph import Operation
 from onert_backend.program.program import Access, Instruction, Phase, Slots, Value, present
 from onert_backend.program.rules import Reuse, rule_for
 
-_SLICES = ("SLICE",)  # the operators whose output can be a view of a part of their input
+_SLICES = ("SLICE", "STRIDED_SLICE")  # whose output can be a view of a part of their input
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ rest is for one that schedules, proves and rewrites models itself, as TFLite Mic
 from onert_backend._files import check_writable, replacing
 from onert_backend._values import counted, format_bytes
 from onert_backend.fitting.advice import Alternative, advised, with_options
+from onert_backend.fitting.generic import fit_trace
 from onert_backend.fitting.request import Request
 from onert_backend.fitting.verdict import Details, Fact, Section, parts_of
 from onert_backend.formats.models import SUFFIXES_OF, read_tflite
@@ -51,6 +52,7 @@ __all__ = [
     "compacted",
     "counted",
     "first_fit_offsets",
+    "fit_trace",
     "format_bytes",
     "graph_with_true_shapes",
     "lower",

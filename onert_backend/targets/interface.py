@@ -31,6 +31,10 @@ class Target:
         request = request.with_options(runtime=self.runtime)
         return fit_model(graph, request, self.overhead(graph), self.name)
 
+    def fit_any_runtime(self, graph: Graph, request: Request) -> Fit:
+        """Return the verdict where the user named no target, and this is the format's own."""
+        return fit_model(graph, request)
+
     def optimize(self, source: Path, output: Path, request: Request, **options: Any) -> Fit:
         """Write a copy of a model's file that needs less memory, if the verdict on that is ok."""
         raise InvalidInputError(f"The target {self.name} has no way to optimize a file.")
@@ -38,6 +42,13 @@ class Target:
     def check(self, graph: Graph, *, keep_inputs: bool) -> tuple[ModelPlan, str]:
         """Verify the plan in a model's file. Return it, and a sentence that says what holds."""
         raise InvalidInputError(f"The target {self.name} keeps no plan in a model's file.")
+
+
+def fit_with_no_target(graph: Graph, request: Request) -> Fit:
+    """Return the verdict on a model's tensors, with what its format's own target can add."""
+    if graph.format not in catalog("target").usable:
+        return fit_model(graph, request)
+    return get_target(None, graph.format).fit_any_runtime(graph, request)
 
 
 def get_target(name: str | None, model_format: str | None = None) -> Target:

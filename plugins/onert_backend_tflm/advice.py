@@ -3,15 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onert_backend import Graph
-from onert_backend.targets import Alternative, advised, with_options
+from onert_backend import Fit, Graph
+from onert_backend.targets import Alternative, ModelOptions, Request, advised, with_options
 from onert_backend_tflm.arena.prediction import predict
+from onert_backend_tflm.builds import find_build
 from onert_backend_tflm.judging import judged
 from onert_backend_tflm.planning.mending import mended
+from onert_backend_tflm.planning.offsets import as_the_runtime_sees
 from onert_backend_tflm.planning.shrinking import obstacle_to_planning
 from onert_backend_tflm.request import DEFAULT_EXTRA_WORK, MicroRequest
 from onert_backend_tflm.tiling.choosing import best_form
 from onert_backend_tflm.verdict import MicroFit
+
+_PRICE_OF_TILING = (
+    f"up to {DEFAULT_EXTRA_WORK:.0%} more arithmetic, more flash, and a few more operators"
+)
 
 
 def with_advice(
@@ -30,7 +36,36 @@ def with_advice(
                 for each in alternatives
             ),
         ]
-    return advised(fit, request, alternatives, lambda new: judged(best_form(graph, new).graph, new))
+
+    def attempt(changed: MicroRequest) -> MicroFit:
+        return judged(best_form(graph, changed, request.room).graph, changed)
+
+    return advised(fit, request, alternatives, attempt)
+
+
+def with_tiling_advice(fit: Fit, graph: Graph, request: Request) -> Fit:
+    """Add to a verdict on a model's tensors what tiling makes of them, and adds to the tail."""
+    wheel = find_build("reference64")
+
+    def attempt(plain: Request) -> Fit:
+        options = ModelOptions(in_place=True, reorder=True)
+        ours = MicroRequest(
+            **vars(replace(plain, options=options)), build=wheel, is_portable=True, tile=True
+        )
+        model, _ = mended(as_the_runtime_sees(graph))
+        form = best_form(model, ours)
+        if form.tiling is None:
+            return fit
+        before = predict(model, wheel)
+        after = predict(form.graph, wheel)
+        added = max(0, after.tail - before.tail)
+        return replace(fit, parts={**fit.parts, "tensors": after.head + added})
+
+    if request.limits.pools or request.options.keep_inputs:
+        return fit
+    price = f"in TFLite Micro, for {_PRICE_OF_TILING}"
+    tiling: Alternative[Request] = Alternative("optimize --tile", price, lambda same: same)
+    return advised(fit, request, [tiling], attempt)
 
 
 def _alternatives(request: MicroRequest) -> Iterator[Alternative[MicroRequest]]:
@@ -38,9 +73,12 @@ def _alternatives(request: MicroRequest) -> Iterator[Alternative[MicroRequest]]:
     if not request.tile or request.max_extra_work < DEFAULT_EXTRA_WORK:
         yield Alternative(
             f"--max-extra-work {100 * DEFAULT_EXTRA_WORK:g}" if request.tile else "--tile",
-            f"up to {DEFAULT_EXTRA_WORK:.0%} more arithmetic, more flash, and a few more operators",
+            _PRICE_OF_TILING,
             lambda old: replace(old, tile=True, max_extra_work=DEFAULT_EXTRA_WORK),
         )
+    if not (request.build.tables_in_flash or request.is_portable):
+        price = "the output must be a header, whose own set-up the firmware must use"
+        yield Alternative("--tables-in-flash", price, MicroRequest.with_tables_in_flash)
     if not (options.overlap or request.is_portable):
         price = f"the model is then safe only with {request.build.kernels}"
         yield with_options("--overlap", price, overlap=True)

@@ -1,9 +1,10 @@
 """Judging a model with the plan that it has: its own, or the runtime's."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from onert_backend import Graph, InvalidInputError, ModelPlan, PlanError
-from onert_backend.targets import parts_of
+from onert_backend import Fit, Graph, InvalidInputError, ModelPlan, PlanError, Problem
+from onert_backend.targets import Request, Runtime, fit_trace, parts_of
 from onert_backend_tflm.arena.offline_plan import OFFLINE_PLAN, with_offline_plan
 from onert_backend_tflm.arena.prediction import predict
 from onert_backend_tflm.builds import Build, find_build
@@ -16,6 +17,10 @@ from onert_backend_tflm.verdict import Firmware, MicroFit, described
 _NO_TARGET = (
     "With no --target, the figures are for reference64, the tflite-micro Python package. A device "
     "needs other ones."
+)
+_BY_VELA = (
+    "Vela has compiled this model for an NPU, whose commands depend on the plan that it has. That "
+    "plan is kept, and no option changes it."
 )
 
 
@@ -63,10 +68,20 @@ def judged(graph: Graph, request: MicroRequest) -> MicroFit:
     return described(fit, request)
 
 
+def is_safe(graph: Graph, build: Build, runtime: Runtime) -> bool:
+    """Return whether a model's tensors share memory only as a runtime allows."""
+    try:
+        proven_plan(graph, predict(graph, build), runtime, keep_inputs=False)
+    except PlanError:
+        return False
+    return True
+
+
 def other_kernels(graph: Graph, build: Build) -> Iterator[str]:
     """Say so if a model's offline plan was made for other kernels than a build's."""
     made_for = _planned_build(graph).kernels
-    if OFFLINE_PLAN in graph.metadata and made_for is not build.kernels:
+    has_plan = OFFLINE_PLAN in graph.metadata and not is_for_an_npu(graph)
+    if has_plan and made_for is not build.kernels:
         record = read_record(graph)
         is_named = record is not None and record.target is not None
         claim = "was planned" if is_named else "names no target, so is taken as planned"
@@ -77,6 +92,14 @@ def is_for_an_npu(graph: Graph) -> bool:
     """Return whether Vela has compiled a model. The NPU's commands depend on its plan."""
     types = {operation.type for subgraph in graph.subgraphs for operation in subgraph.operations}
     return "vela_version" in graph.metadata or "ethos-u" in types
+
+
+def judged_as_vela_planned(graph: Graph, request: Request) -> Fit:
+    """Return the verdict on Vela's plan as one block, inside which tensors overlap on purpose."""
+    arena = predict(graph, find_build("reference32"))
+    block = Problem([0], [1], [arena.head + arena.state], ids=["Vela's plan"])
+    fit = fit_trace(block, replace(request, planner="auto"))
+    return replace(fit, notes=(_BY_VELA,))
 
 
 def check_model(graph: Graph, build: Build | None, *, keep_inputs: bool) -> tuple[ModelPlan, str]:

@@ -18,9 +18,9 @@ from onert_backend_tflm.arena.prediction import predict
 from onert_backend_tflm.firmware import HEADER_SUFFIXES
 from onert_backend_tflm.firmware.header import NO_ARENA_SIZE, write_header
 from onert_backend_tflm.firmware.resolver import registrations
-from onert_backend_tflm.judging import is_for_an_npu, judged, other_kernels
+from onert_backend_tflm.judging import is_for_an_npu, is_safe, judged, other_kernels
 from onert_backend_tflm.planning.mending import mended
-from onert_backend_tflm.planning.offsets import as_the_runtime_sees
+from onert_backend_tflm.planning.offsets import as_the_runtime_sees, runtime_of
 from onert_backend_tflm.planning.record import RECORD
 from onert_backend_tflm.planning.shrinking import obstacle_to_planning, shrunk
 from onert_backend_tflm.request import MicroRequest
@@ -69,6 +69,15 @@ def _optimized(original: bytes, request: MicroRequest) -> tuple[MicroFit, Graph,
         graph.subgraphs,
         graph.metadata,
     )
+
+    def must_hurry() -> bool:
+        return request.deadline.is_over(Progress(size=best.size, floor=0, used=1))
+
+    # Comparing rewrites the model too, so it goes first: two copies are never in memory at once.
+    is_in_doubt = is_changed and (best.tiling is not None or request.is_portable)
+    must_compare = is_in_doubt and judged(small, request).ok
+    why = why_not_compared(original, graph, small, must_hurry) if must_compare else None
+
     optimized = original
     if is_changed:
         entries = {name: small.metadata.get(name) for name in (OFFLINE_PLAN, RECORD)}
@@ -79,27 +88,27 @@ def _optimized(original: bytes, request: MicroRequest) -> tuple[MicroFit, Graph,
     fit = judged(written, request)
     before = judged(graph, request.with_options(keep_inputs=False).with_tables_in_flash(False))
 
-    def must_hurry() -> bool:
-        return request.deadline.is_over(Progress(size=best.size, floor=0, used=1))
-
     notes += _about_the_plan(graph, small, request, is_changed)
     if request.tile and best.tiling is None:
         reason = "it fits as it is" if fit.fits else "no way was found that makes its arena smaller"
         notes.append(f"Nothing was tiled: {obstacle_to_tiling(graph, request.build) or reason}.")
-    is_compared = fit.ok and is_changed and (best.tiling is not None or request.is_portable)
-    if is_compared and (why := why_not_compared(original, graph, small, must_hurry)):
-        is_compared = False
+    if why:
         notes.append(f"The new model was not run beside the original: {why}.")
     notes += [*other_kernels(graph, request.build), *fit.notes]
 
-    relies_on_kernels = OFFLINE_PLAN in small.metadata and not request.is_portable
+    build = request.build
+    is_portable = is_safe(written, build, runtime_of(build, portable=True))
+    overlaps = not (is_portable or is_safe(written, build, runtime_of(build, overlap=False)))
+    # Other kernels ask for other scratch, which the runtime may put on an input that is kept.
+    relies_on_kernels = overlaps or request.options.keep_inputs
     registered = {each.operator for each in registrations(stored)}
     change = Change(
         changed=is_changed,
         before=before.firmware,
-        kernels=str(request.build.kernels) if relies_on_kernels else None,
+        kernels=str(build.kernels) if relies_on_kernels else None,
+        is_portable=is_portable,
         inputs_cost=_inputs_cost(graph, best, request),
-        compared=is_compared,
+        compared=must_compare and not why,
         tiling=best.tiling,
         flash_before=len(original),
         flash_after=len(optimized),

@@ -43,6 +43,12 @@ class MicroRequest(Request):
                 "cortex-m4."
             )
 
+    @property
+    def room(self) -> int | None:
+        """The bytes that the arena may take, if there is a capacity."""
+        capacity = self.limits.capacity
+        return None if capacity is None else capacity - self.limits.reserve
+
     def with_tables_in_flash(self, in_flash: bool = True) -> Self:
         """Return the request for the same build, with the header's own kernels or without."""
         return replace(self, build=replace(self.build, tables_in_flash=in_flash))

@@ -9,11 +9,12 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from onert_backend import Graph, Operation, PlanError
-from onert_backend.targets import Origin, compacted, write_flatbuffer
+from onert_backend.targets import Origin, write_flatbuffer
 from onert_backend_tflm import probe
-from onert_backend_tflm.arena.offline_plan import OFFLINE_PLAN, read_offline_plan, with_offline_plan
+from onert_backend_tflm.arena.offline_plan import OFFLINE_PLAN, with_offline_plan
 from onert_backend_tflm.arena.prediction import predict
 from onert_backend_tflm.builds import find_build
+from onert_backend_tflm.planning.rewriting import compacted_with_plan
 
 _SPARE_ROOM = 1 << 20
 # On random inputs a loop may never end. It gets so many seconds, and fewer once time is up.
@@ -91,11 +92,8 @@ def _tapped(graph: Graph, tensors: Collection[Origin]) -> Graph:
             if i in taps
         )
     main = replace(main, operations=tuple(operations), outputs=(*main.outputs, *taps.values()))
-    tapped = compacted(replace(graph, operands=tuple(operands), subgraphs=(main, *bodies)))
-    if (plan := read_offline_plan(graph)) is None:
-        return tapped
-    offsets = dict(zip(map(id, graph.operands), plan, strict=True))
-    return with_offline_plan(tapped, [offsets.get(id(operand)) for operand in tapped.operands])
+    tapped = replace(graph, operands=tuple(operands), subgraphs=(main, *bodies))
+    return compacted_with_plan(tapped, graph)
 
 
 def _digest(file: bytes, graph: Graph, gives_up: Callable[[], bool]) -> bytes | None:

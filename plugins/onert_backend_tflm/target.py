@@ -1,16 +1,21 @@
 """TFLite Micro, as the core sees it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from onert_backend import Fit, Graph, InvalidInputError, ModelPlan, Target
 from onert_backend.targets import ModelOptions, Request
-from onert_backend_tflm.advice import with_advice
+from onert_backend_tflm.advice import with_advice, with_tiling_advice
+from onert_backend_tflm.arena.offline_plan import OFFLINE_PLAN
 from onert_backend_tflm.builds import Build, find_build
-from onert_backend_tflm.judging import check_model, judged
+from onert_backend_tflm.firmware.header import has_tables_in_flash
+from onert_backend_tflm.judging import check_model, is_for_an_npu, judged, judged_as_vela_planned
 from onert_backend_tflm.optimizing import optimize_file
 from onert_backend_tflm.planning.offsets import as_the_runtime_sees
 from onert_backend_tflm.request import DEFAULT_EXTRA_WORK, MicroRequest
+
+_NEEDS_TARGET = "A microcontroller needs more than this. For its whole arena, give --target."
 
 
 class MicroTarget(Target):
@@ -29,7 +34,19 @@ class MicroTarget(Target):
             )
         graph = as_the_runtime_sees(graph)
         ours = self._request(request.with_options(in_place=True, reorder=True))
+        if self._build and has_tables_in_flash(graph):
+            ours = ours.with_tables_in_flash()
         return with_advice(judged(graph, ours), graph, ours, is_optimized=False)
+
+    def fit_any_runtime(self, graph: Graph, request: Request) -> Fit:
+        """Count the tensors only. Keep a plan by Vela, and advise tiling."""
+        if request.options.optimizer:
+            return super().fit_any_runtime(graph, request)
+        if is_for_an_npu(graph) and OFFLINE_PLAN in graph.metadata:
+            fit = judged_as_vela_planned(as_the_runtime_sees(graph), request)
+        else:
+            fit = with_tiling_advice(super().fit_any_runtime(graph, request), graph, request)
+        return replace(fit, notes=(*fit.notes, _NEEDS_TARGET))
 
     def optimize(
         self,

@@ -11,6 +11,7 @@ _MEANINGS = {
     "tensors": "the arena's head, where tensors and the kernels' scratch take turns",
     "runtime": "TFLite Micro's own records in the arena's tail, and room to set up",
 }
+_ESTIMATE = "An estimate, from the rates of each kind of operator on an emulated core."
 _NEW_NAMES = (
     "These are the original's operators. Elsewhere they are numbered as in the new model, where "
     'the names of the parts start with "tile/".'
@@ -42,13 +43,17 @@ class Tiling:
 
     Attributes:
         folded: How many PADs were folded into convolutions.
+        turned: How many windows of height 1 were stood upright.
         stages: Each run of operators that is now computed in parts, in words.
         extra_work: The share of multiply-accumulates that was added.
+        extra_time: An estimate of the share of instructions that was added. It can be negative.
     """
 
     folded: int = 0
+    turned: int = 0
     stages: tuple[str, ...] = ()
     extra_work: float = 0.0
+    extra_time: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +63,8 @@ class Change:
     Attributes:
         changed: Whether the result differs from the model that was read.
         before: What that model needs.
-        kernels: The only kernels that the result is safe with. None if it is safe with any.
+        kernels: The only kernels that the result is safe with. None if it does not overlap.
+        is_portable: False if it runs an operator in place that some vendor's kernels do not.
         compared: Whether it gave the original's outputs in the real interpreter.
         inputs_cost: The bytes that keeping the inputs adds, if they are kept.
         tiling: None if it was not tiled.
@@ -69,6 +75,7 @@ class Change:
     changed: bool
     before: Firmware
     kernels: str | None
+    is_portable: bool
     compared: bool
     inputs_cost: int | None
     tiling: Tiling | None
@@ -139,9 +146,16 @@ def _changes(fit: MicroFit, change: Change) -> Iterator[Fact]:
     if tiling := change.tiling:
         if tiling.folded:
             yield row("Folded", f"{tiling.folded:,} PAD into the convolutions' own padding")
+        if tiling.turned:
+            yield row(
+                "Turned", f"{counted(tiling.turned, 'window')} of height 1, to slide down rows"
+            )
         for number, stage in enumerate(tiling.stages):
             yield row("", stage) if number else row("Tiled", stage, _NEW_NAMES)
         yield row("Extra work", f"{tiling.extra_work:.1%} more multiply-accumulates")
+        percent = round(100 * tiling.extra_time)
+        trend = f"about {abs(percent)}% {'fewer' if percent < 0 else 'more'} instructions"
+        yield row("Extra time", trend, _ESTIMATE)
     if change.changed:
         growth = change.flash_after - change.flash_before
         yield row("Flash", f"{format_bytes(change.flash_after)}, {growth:+,} on the original")
@@ -150,7 +164,8 @@ def _changes(fit: MicroFit, change: Change) -> Iterator[Fact]:
     yield Fact("To register", new_operators, meaning, Section.ANSWER)
     if change.inputs_cost is not None:
         yield Fact("Kept inputs", f"cost {format_bytes(change.inputs_cost)}")
-    kernels = f"{change.kernels} only" if change.kernels else "any kernels"
+    others = "any kernels" if change.is_portable else "any kernels but Cadence's for HiFi cores"
+    kernels = f"{change.kernels} only" if change.kernels else others
     yield Fact(
         "Safe with", kernels, "Kernels are the code that runs the operators.", Section.ANSWER
     )

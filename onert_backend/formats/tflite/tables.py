@@ -16,7 +16,7 @@ from onert_backend.formats.tflite.schema import schema_of
 from onert_backend.ir.graph import Graph, Operand, Operation, Role
 
 _OPTIONS_FIELDS = dict(zip(UNIONS, ("builtinOptions", "builtinOptions2"), strict=True))
-_VERSIONS = {"CONCATENATION": 2, "PAD": 2, "SLICE": 2}  # the first that take int8
+_VERSIONS = {"CONCATENATION": 2, "PAD": 2, "SLICE": 2, "STRIDED_SLICE": 2}  # the first for int8
 _MAX_OLD_CODE = 127  # in the 8-bit field, where it stands for all larger ones too
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from onert_backend import Graph, InvalidInputError, Operand, Operation
-from onert_backend.targets import Reuse, rule_for
+from onert_backend.targets import Reuse, Shape, rule_for
 from onert_backend_tflm.builds import KernelSet
 from onert_backend_tflm.kernels.window import step_of, window_of
 from onert_backend_tflm.kernels.window_distance import window_distance
@@ -38,9 +38,14 @@ def reuse_of(operation: Operation) -> Reuse:
     return rule_for(operation).reuse if operation.type in _SAFE_AT_ONE_ADDRESS else Reuse.NONE
 
 
-def is_portable(operation: Operation) -> bool:
+def is_portable(graph: Graph, operation: Operation) -> bool:
     """Return False if some vendor's kernels forbid running an operation in place."""
-    return operation.type not in _FORBIDDEN_BY_A_VENDOR
+    if operation.type not in _FORBIDDEN_BY_A_VENDOR:
+        return True
+    # From uint8 or to it, QUANTIZE is always the reference kernel's loop.
+    tensors = operation.given_inputs + operation.outputs
+    has_uint8 = any(graph.operands[index].data_type == "uint8" for index in tensors)
+    return operation.type == "QUANTIZE" and has_uint8
 
 
 def lead_of(graph: Graph, operation: Operation, kernels: KernelSet) -> int | None:
@@ -56,22 +61,23 @@ def lead_of(graph: Graph, operation: Operation, kernels: KernelSet) -> int | Non
 
 
 def view_start_of(graph: Graph, operation: Operation) -> int | None:
-    """Return the first byte of its input that a SLICE copies, if it copies one unbroken run.
+    """Return the first byte of its input that a slice copies, if it copies one unbroken run.
 
     With its output there it copies each value onto itself, under every set of kernels.
+    STRIDED_SLICE does that by memcpy with two equal pointers, which compilers rely on too.
     """
-    if operation.type != "SLICE" or not _maps_first_input(graph, operation):
+    if operation.type not in _TAKEN_BY or not _maps_first_input(graph, operation):
         return None
     source, output = _ends(graph, operation)
-    rank = len(source.shape)
-    begins, sizes = (_integers(graph, operation, slot, (rank,)) for slot in (1, 2))
-    if begins is None or sizes is None:
+    box = _TAKEN_BY[operation.type](graph, operation, source.shape)
+    if box is None:
         return None
     start = 0
     is_run_begun = False
-    for axis, (begin, size) in enumerate(zip(begins.tolist(), sizes.tolist(), strict=True)):
+    for axis, taken in enumerate(box):
         side = source.shape[axis]
-        length = side - begin if size == -1 else size
+        begin = taken.start
+        length = len(taken)
         if length != output.shape[axis] or not 0 <= begin <= side - length:
             return None
         # Below the first axis of which it takes several indices, it must take them all.
@@ -80,6 +86,36 @@ def view_start_of(graph: Graph, operation: Operation) -> int | None:
         is_run_begun = is_run_begun or length > 1
         start += begin * step_of(source, axis)
     return start
+
+
+def _sliced(graph: Graph, operation: Operation, shape: Shape) -> list[range] | None:
+    """Return the indices that a SLICE takes along each axis."""
+    begins, sizes = (_integers(graph, operation, slot, (len(shape),)) for slot in (1, 2))
+    if begins is None or sizes is None:
+        return None
+    axes = zip(begins.tolist(), sizes.tolist(), shape, strict=True)
+    return [range(begin, side if size == -1 else begin + size) for begin, size, side in axes]
+
+
+def _strided(graph: Graph, operation: Operation, shape: Shape) -> list[range] | None:
+    """Return those that a STRIDED_SLICE takes, if it has strides of 1 and only the plain masks."""
+    begins, ends, strides = (_integers(graph, operation, k, (len(shape),)) for k in (1, 2, 3))
+    options = dict(operation.options)
+    begin_mask = options.pop("begin_mask", 0)
+    end_mask = options.pop("end_mask", 0)
+    if begins is None or ends is None or strides is None:
+        return None
+    if any(options.values()) or (strides != 1).any():
+        return None
+    box = []
+    for axis, side in enumerate(shape):
+        begin = None if begin_mask >> axis & 1 else begins[axis]
+        end = None if end_mask >> axis & 1 else ends[axis]
+        box.append(range(side)[begin:end])  # The kernel wraps and clamps them as Python does.
+    return box
+
+
+_TAKEN_BY = {"SLICE": _sliced, "STRIDED_SLICE": _strided}
 
 
 def _pad_lead(graph: Graph, operation: Operation, kernels: KernelSet) -> int | None:

@@ -24,7 +24,9 @@ from onert_backend_tflm.kernels.sharing import is_portable, lead_of, reuse_of, v
 from onert_backend_tflm.planning.silhouettes import leads_of, silhouettes_of
 
 
-def runtime_of(build: Build, *, in_place: bool = True, portable: bool = False) -> Runtime:
+def runtime_of(
+    build: Build, *, in_place: bool = True, overlap: bool = True, portable: bool = False
+) -> Runtime:
     """Describe a target to the scheduler, allowing no more sharing than is asked for.
 
     Args:
@@ -34,10 +36,10 @@ def runtime_of(build: Build, *, in_place: bool = True, portable: bool = False) -
     def access(graph: Graph, operation: Operation) -> Access:
         reuse = Reuse.NONE
         view_start = None
-        if in_place and (is_portable(operation) or not portable):
+        if in_place and (is_portable(graph, operation) or not portable):
             view_start = view_start_of(graph, operation)
             reuse = reuse_of(operation) if view_start is None else Reuse.VIEW
-        lead = None if portable else lead_of(graph, operation, build.kernels)
+        lead = lead_of(graph, operation, build.kernels) if overlap and not portable else None
         return Access(reuse, view_start, lead, needs_of(graph, operation, build).scratch)
 
     # WHILE copies each body's results to its own outputs, and the next body's inputs from there.

@@ -4,6 +4,7 @@ The peak counts the bytes that are live at once, which a plan can at best reach.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -16,14 +17,19 @@ from onert_backend_tflm.kernels.needs import needs_of, needs_with
 from onert_backend_tflm.tiling.layers import ROWS, Layer
 from onert_backend_tflm.tiling.sketch import NewOperator, Numbers, Share, Tile
 from onert_backend_tflm.tiling.stages import operand_of, unwired
+from onert_backend_tflm.tiling.striding import STRIDED, striding_tail
+from onert_backend_tflm.tiling.timing import Effort, effort_in, effort_of
+
+_WORTH_STRIDING = 0.9  # Of what a stage's slices could save, so much comes from the large ones.
 
 
 class Cost(NamedTuple):
-    """The head while a stage runs, and what the stage adds to the tail and to the arithmetic."""
+    """The head while a stage runs, and what it adds in tail, arithmetic and instructions."""
 
     peak: int
     tail: int
     work: int
+    time: float
 
 
 class _OperatorCost(NamedTuple):
@@ -38,6 +44,7 @@ class _OperatorCost(NamedTuple):
     scratch: int
     slack: int | None
     work_per_value: int
+    effort: Effort
 
 
 @dataclass(eq=False, slots=True)
@@ -53,6 +60,7 @@ class Estimator:
 
     Attributes:
         live: The head while each of the graph's own operations runs.
+        least_tail: What an operation adds to the tail if it is cut at all.
     """
 
     def __init__(self, graph: Graph, build: Build, runtime: Runtime, options: ModelOptions) -> None:
@@ -62,7 +70,10 @@ class Estimator:
         self._options = options
         main = graph.subgraphs[0]
         self._originals = list(map(self._original, main.operations))
+        self.least_tail = build.records.operator + build.records.tensor
         self._kernels: dict[object, _OperatorCost | None] = {}
+        self._strided_efforts: dict[int, Effort] = {}
+        self._striding_tail = striding_tail(build)
 
         count = len(main.operations)
         births = dict.fromkeys(main.inputs, -1)
@@ -84,12 +95,15 @@ class Estimator:
         # At the end, the output lies beside all its parts.
         return max(self._before[layers[0].position], self._before[layers[-1].position + 1] + output)
 
-    def cost(self, layers: Sequence[Layer], steps: Sequence[NewOperator]) -> Cost | None:
-        """Return what it costs to replace layers by steps, or None if the target cannot."""
+    def costs(self, layers: Sequence[Layer], steps: Sequence[NewOperator]) -> list[Cost]:
+        """Return what it costs to replace layers by steps, and then to stride the large slices.
+
+        The list is empty if the target cannot run the steps.
+        """
         kernels = []
         for step in steps:
             if (kernel := self._kernel(step)) is None:
-                return None
+                return []
             kernels.append(kernel)
         constants = {
             part for step in steps for part in step.inputs if type(part) in (Numbers, Share)
@@ -98,15 +112,34 @@ class Estimator:
         tensors = len(steps) + len(constants) - len(layers) - len(replaced)
         tail = tensors * self._build.records.tensor
         work = 0
+        time = 0.0
+        savings = []
         for step, kernel in zip(steps, kernels, strict=True):
+            values = math.prod(step.output.shape)
             tail += kernel.tail
-            work += kernel.work_per_value * math.prod(step.output.shape)
+            work += kernel.work_per_value * values
+            time += kernel.effort.of(values)
+            if step.type == "SLICE":
+                savings.append(kernel.effort.of(values) - self._strided(step.output).of(values))
         for layer in layers:
             kernel = self._originals[layer.position]
-            output = self._graph.operands[layer.output]
+            values = math.prod(self._graph.operands[layer.output].shape)
             tail -= kernel.tail
-            work -= kernel.work_per_value * math.prod(output.shape)
-        return Cost(self._peak(layers, steps, kernels), tail, max(work, 0))
+            work -= kernel.work_per_value * values
+            time -= kernel.effort.of(values)
+        plain = Cost(self._peak(layers, steps, kernels), tail, max(work, 0), time)
+        saved = list(accumulate(sorted((each for each in savings if each > 0), reverse=True)))
+        if not saved:
+            return [plain]
+        count = bisect_left(saved, _WORTH_STRIDING * saved[-1]) + 1
+        strided_tail = tail + count * self._striding_tail
+        return [plain, plain._replace(tail=strided_tail, time=time - saved[count - 1])]
+
+    def _strided(self, tile: Tile) -> Effort:
+        if tile.operand not in self._strided_efforts:
+            tensor = self._graph.operands[tile.operand]
+            self._strided_efforts[tile.operand] = effort_of(STRIDED, [tensor], tensor, self._build)
+        return self._strided_efforts[tile.operand]
 
     def _peak(
         self, layers: Sequence[Layer], steps: Sequence[NewOperator], kernels: list[_OperatorCost]
@@ -162,9 +195,11 @@ class Estimator:
         return born, freed
 
     def _kernel(self, step: NewOperator) -> _OperatorCost | None:
-        """Return what a step takes. Steps that differ only in their height take about the same."""
+        """Return what a step takes. Its height matters only to the scratch of esp-nn's kernels."""
         position = step.layer and step.layer.position
-        key = step.type, position, step.option, step.output.operand, step.output.shape[-1]
+        _, height, _, depth = step.output.shape
+        known_height = height if self._build.kernels.is_esp_nn else None
+        key = step.type, position, step.option, step.output.operand, depth, known_height
         if key not in self._kernels:
             self._kernels[key] = self._new_kernel(step)
         return self._kernels[key]
@@ -172,15 +207,19 @@ class Estimator:
     def _new_kernel(self, step: NewOperator) -> _OperatorCost | None:
         graph = self._graph
         inputs = [None if part is None else operand_of(graph, part) for part in step.inputs]
-        needs = needs_with(unwired(step), inputs, [operand_of(graph, step.output)], self._build)
+        operation = unwired(step)
+        output = operand_of(graph, step.output)
+        needs = needs_with(operation, inputs, [output], self._build)
         if needs.refusal:
             return None
         scratch = sum(map(aligned, needs.scratch))
+        effort = effort_of(operation, inputs, output, self._build)
         if step.layer:
-            return self._originals[step.layer.position]._replace(tail=needs.tail, scratch=scratch)
+            original = self._originals[step.layer.position]
+            return original._replace(tail=needs.tail, scratch=scratch, effort=effort)
         slides = step.type == "PAD" and self._options.overlap
         row = step.output.size // step.output.shape[ROWS]
-        return _OperatorCost(needs.tail, scratch, row if slides else None, 0)
+        return _OperatorCost(needs.tail, scratch, row if slides else None, 0, effort)
 
     def _original(self, operation: Operation) -> _OperatorCost:
         graph = self._graph
@@ -195,9 +234,8 @@ class Estimator:
         tail = needs_of(graph, operation, self._build).tail
         scratch = sum(map(aligned, access.scratch))
         values = sum(math.prod(graph.operands[index].shape) for index in operation.outputs)
-        return _OperatorCost(
-            tail, scratch, slack, multiply_accumulates(graph, operation) // (values or 1)
-        )
+        work = multiply_accumulates(graph, operation) // (values or 1)
+        return _OperatorCost(tail, scratch, slack, work, effort_in(graph, operation, self._build))
 
     def _live_at(self, position: int, operation: Operation) -> int:
         kernel = self._originals[position]

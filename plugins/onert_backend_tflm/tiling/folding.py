@@ -38,7 +38,7 @@ def folded(graph: Graph) -> Graph:
 
 def _pads_alike(layer: Layer, margins: Margins) -> bool:
     """Return whether SAME on the bare image puts every window where the PAD has it."""
-    if layer.window is None or not layer.can_be_padded:
+    if layer.window is None or not layer.can_be_padded or margins.front or margins.back:
         return False
     for axis, before, after in (
         (layer.window.rows, margins.top, margins.bottom),

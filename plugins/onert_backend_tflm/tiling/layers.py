@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from onert_backend import Graph, InvalidInputError, Operand, Operation, Role
 from onert_backend.targets import multiply_accumulates
@@ -14,16 +15,19 @@ _ELEMENTWISE_NAMES = """
     ADD SUB MUL DIV MAXIMUM MINIMUM SQUARED_DIFFERENCE PRELU QUANTIZE DEQUANTIZE
     RELU RELU6 LEAKY_RELU ELU HARD_SWISH LOGISTIC TANH ABS NEG SQUARE SQRT RSQRT EXP LOG
 """
-_ELEMENTWISE = frozenset(_ELEMENTWISE_NAMES.split())
+ELEMENTWISE = frozenset(_ELEMENTWISE_NAMES.split())
+RESHAPES = ("RESHAPE", "EXPAND_DIMS", "SQUEEZE")
 
 
 class Margins(NamedTuple):
-    """The rows and columns of zeros around an image."""
+    """The rows, columns and channels of zeros around an image."""
 
     top: int
     bottom: int
     left: int
     right: int
+    front: int = 0
+    back: int = 0
 
 
 class Layer(NamedTuple):
@@ -73,8 +77,11 @@ def _layer(graph: Graph, position: int, operation: Operation) -> Layer | None:
     if operation.custom or source is None or len(operation.outputs) != 1:
         return None
     layer = None
-    if operation.type in _ELEMENTWISE:
+    if operation.type in ELEMENTWISE:
         layer = _elementwise(graph, position, operation)
+    elif operation.type == "CONCATENATION":
+        joins_rows = operation.options.get("axis", 0) % 4 <= ROWS
+        layer = None if joins_rows else Layer(position, operation, _distinct_inputs(operation))
     elif operation.type == "PAD":
         margins = _margins(graph, operation)
         layer = margins and Layer(position, operation, (source,), margins=margins)
@@ -93,9 +100,16 @@ def _can_be_cut(operand: Operand) -> bool:
     """Return whether SLICE, PAD and CONCATENATION all take a tensor, and keep its meaning."""
     if operand.role is not Role.ACTIVATION or len(operand.shape) != 4 or not operand.size:
         return False
-    if operand.data_type == "int8":
-        return operand.quantization is not None and len(operand.quantization.scales) == 1
-    return operand.data_type == "float32"
+    quantization = operand.quantization
+    if quantization is None or len(quantization.scales) != 1:
+        return operand.data_type == "float32"
+    if operand.data_type == "int16":  # PAD fills it with 0, whatever its zero point.
+        return not any(quantization.zero_points)
+    return operand.data_type in ("float32", "int8")
+
+
+def _distinct_inputs(operation: Operation) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(operation.given_inputs))
 
 
 def _elementwise(graph: Graph, position: int, operation: Operation) -> Layer | None:
@@ -107,20 +121,27 @@ def _elementwise(graph: Graph, position: int, operation: Operation) -> Layer | N
 
 
 def _margins(graph: Graph, operation: Operation) -> Margins | None:
-    """Return what a PAD adds, if it adds only rows and columns."""
+    """Return what a PAD adds to an image, if it leaves the batch alone."""
+    added = paddings_in(graph, operation)
+    if added is None or len(added) != 4 or added[0].any():
+        return None
+    return Margins(*added[ROWS:].ravel().tolist())
+
+
+def paddings_in(graph: Graph, operation: Operation) -> NDArray[np.int32] | None:
+    """Return what a PAD adds before and after each axis, if the file has that, and it is sound."""
     if len(operation.given_inputs) != 2:
         return None
     source, amounts = (graph.operands[index] for index in operation.given_inputs)
-    if len(source.shape) != 4 or (amounts.shape, amounts.data_type) != ((4, 2), "int32"):
+    if (amounts.shape, amounts.data_type) != ((len(source.shape), 2), "int32"):
         return None
     try:
         added = amounts.array()
     except InvalidInputError:
         return None
     padded_shape = tuple((source.shape + added.sum(axis=1)).tolist())
-    is_sound = added.min() >= 0 and padded_shape == graph.operands[operation.outputs[0]].shape
-    is_spatial = not added[[0, CHANNELS]].any()
-    return Margins(*added[[ROWS, COLUMNS]].ravel().tolist()) if is_sound and is_spatial else None
+    is_sound = (added >= 0).all() and padded_shape == graph.operands[operation.outputs[0]].shape
+    return added if is_sound else None
 
 
 def _ignores_zeros(window: Window) -> bool:

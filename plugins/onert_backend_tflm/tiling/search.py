@@ -5,12 +5,13 @@ the search first lists the stages that could help. Then, for each of many caps o
 the cheapest ways through the model that stay under the cap.
 """
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import product
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from onert_backend import Graph
 from onert_backend_tflm.tiling.channels import Groups
@@ -19,17 +20,22 @@ from onert_backend_tflm.tiling.layers import Layer, layers_of
 from onert_backend_tflm.tiling.stages import Stage, is_closed, readers_of
 from onert_backend_tflm.tiling.strips import KeptRows, Strips, kept_tensors
 
-_T = TypeVar("_T")
-
 MAX_LAYERS = 24  # in one stage
 
 _PART_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28)
 _PATIENCE = 2  # Rows divide unevenly, so one more part may not help where two more do.
 _CAP_STEP = 1.005
+_TIME_GRAIN = 0.004  # of the model's time. Routes that differ by less are taken as equally fast.
 _MAX_REFINED = 6  # routes
 _FIRST_HEIGHTS = (30, 45, 60, 75, 90, 100)
 _BELOW_FLOOR = 0.9  # The floor is found before stages are refined.
-_MAX_SKETCHED = 1_500_000  # steps in all, which bounds the time on any model
+_FOR_TIME = 1.1  # A route so much larger than the smallest may still win by being faster.
+_WORK_LEVELS = 4  # Work is only a limit, so routes are told apart by quarters of it, and by none.
+_MAX_SKETCHED = 750_000  # steps in all, which bounds the time on any model
+# Listing takes about the square of the longest stage for each large operator. So where many are
+# large, stages are shorter, and the search can still reach them all.
+_LISTING_EFFORT = 20_000
+_MIN_LONGEST = 4
 
 
 class PricedStage(NamedTuple):
@@ -40,10 +46,11 @@ class PricedStage(NamedTuple):
 
 
 class Route(NamedTuple):
-    """Stages that lie apart, with their added tail and work, and the head of the whole model."""
+    """Stages that lie apart, with their added tail, work and time, and the whole model's head."""
 
     tail: int
     work: int
+    time: float
     peak: int
     stages: tuple[Stage, ...]
 
@@ -54,12 +61,20 @@ class Route(NamedTuple):
 
 
 class StageSearch:
-    """The search on one graph, within a limit on the extra multiply-accumulates."""
+    """The search on one graph.
 
-    def __init__(self, graph: Graph, estimator: Estimator, max_work: float) -> None:
+    Args:
+        max_work: The limit on the extra multiply-accumulates.
+        total_time: The instructions of the graph as it is.
+    """
+
+    def __init__(
+        self, graph: Graph, estimator: Estimator, max_work: float, total_time: float
+    ) -> None:
         self._graph = graph
         self._estimator = estimator
         self._max_work = max_work
+        self._time_grain = _TIME_GRAIN * total_time
         self._layers = layers_of(graph)
         self._readers = readers_of(graph)
         self._options: dict[range, list[PricedStage]] = {}
@@ -67,12 +82,15 @@ class StageSearch:
         pairs = zip(estimator.live, self._layers, strict=True)
         # No route has a lower head. It rises as operators turn out to be hard to shrink.
         self._floor = max((live for live, layer in pairs if layer is None), default=0)
+        self._longest = _longest_stage(estimator.live, self._floor)
 
     def explore(self) -> Iterator[float]:
         """List stages, the largest operators' first. Yield the share done, to allow a stop."""
         live = self._estimator.live
+        least_tail = 0  # of any route that tiles all the operators so far
         for position in sorted(range(len(live)), key=lambda k: -live[k]):
-            if live[position] <= self._floor:
+            least_tail += self._estimator.least_tail
+            if live[position] <= self._floor or self._floor + least_tail > max(live):
                 return
             peaks = [live[position]]
             for span, layers in self._runs_through(position):
@@ -84,13 +102,14 @@ class StageSearch:
                 peaks += (option.cost.peak for option in self._options[span])
             self._floor = max(self._floor, min(peaks))
 
-    def refined_routes(self, room: int) -> list[Route]:
+    def refined_routes(self, room: int, score: Callable[[Route], float]) -> list[Route]:
         """Return `routes`, and more in which the best ones' strips have uneven heights."""
         even = self.routes(room)
-        best = sorted(even, key=lambda route: route.size)[:_MAX_REFINED]
+        smallest = sorted(even, key=lambda route: route.size)[:_MAX_REFINED]
+        best = smallest + sorted(even, key=score)[:_MAX_REFINED]
         stages = {(_span(s.layers), s.cut): s for route in best for s in route.stages}
         for (span, _), stage in stages.items():
-            self._options[span] = _unbeaten([*self._options[span], *self._variations(stage)])
+            self._options[span] = self._unbeaten([*self._options[span], *self._variations(stage)])
         # Uneven strips leave less slack, and may pack worse than they promise.
         return _distinct(self.routes(room) + even)
 
@@ -101,14 +120,14 @@ class StageSearch:
             styles = self._styles(layers)
             for fewer, height, keeps in product((-1, 0, 1, 2), _FIRST_HEIGHTS, styles):
                 varied = Strips(cut.parts - fewer, keeps, cut.crops, height)
-                if cost := self._cost(layers, varied):
-                    yield PricedStage(Stage(layers, varied), cost)
+                yield from self._priced(Stage(layers, varied))
 
-    def _cost(self, layers: tuple[Layer, ...], cut: Strips | Groups) -> Cost | None:
-        steps = cut.sketch(self._graph, layers)
-        self._sketched += len(steps or layers)
-        cost = self._estimator.cost(layers, steps) if steps else None
-        return cost if cost and cost.work <= self._max_work else None
+    def _priced(self, stage: Stage) -> list[PricedStage]:
+        """Return a stage at each of its costs, the least tail first."""
+        steps = stage.cut.sketch(self._graph, stage.layers)
+        self._sketched += len(steps or stage.layers)
+        costs = self._estimator.costs(stage.layers, steps) if steps else []
+        return [PricedStage(stage, cost) for cost in costs if cost.work <= self._max_work]
 
     def routes(self, room: int) -> list[Route]:
         """Return the cheapest routes under each cap that can give the smallest, or fit `room`."""
@@ -118,9 +137,9 @@ class StageSearch:
         found: list[Route] = []
         smallest = max(live, default=0)
         tried = 0
-        while tried < len(peaks) and cap <= max(smallest, room) * _CAP_STEP:
+        while tried < len(peaks) and cap <= (bound := max(smallest * _FOR_TIME, room)):
             if (allowed := bisect_right(peaks, cap)) > tried:
-                routes = self._routes_under(cap)
+                routes = self._routes_under(cap, bound - cap / _CAP_STEP)
                 tried = allowed
                 found += routes
                 smallest = min([smallest, *(route.size for route in routes)])
@@ -129,9 +148,9 @@ class StageSearch:
 
     def _runs_through(self, position: int) -> Iterator[tuple[range, tuple[Layer, ...]]]:
         """Yield each run of layers that includes an operation and can be a stage."""
-        for start in range(position, max(-1, position - MAX_LAYERS), -1):
+        for start in range(position, max(-1, position - self._longest), -1):
             run: tuple[Layer, ...] = ()
-            for layer in self._layers[start : start + MAX_LAYERS]:
+            for layer in self._layers[start : start + self._longest]:
                 if layer is None:
                     break
                 run += (layer,)
@@ -148,7 +167,22 @@ class StageSearch:
         options = list(self._ever_finer(layers, Groups, whole))
         for keeps, crops in product(self._styles(layers), (True, False)):
             options += self._ever_finer(layers, partial(Strips, keeps=keeps, crops=crops), whole)
-        return _unbeaten(options)
+        return self._unbeaten(options)
+
+    def _unbeaten(self, options: list[PricedStage]) -> list[PricedStage]:
+        unbeaten: list[PricedStage] = []
+        for option in sorted(
+            options, key=lambda each: (each.cost.peak + each.cost.tail, each.cost)
+        ):
+            if not any(self._beats(other.cost, option.cost) for other in unbeaten):
+                unbeaten.append(option)
+        return unbeaten
+
+    def _beats(self, one: Cost, other: Cost) -> bool:
+        """Return whether any route would be as good with one cost as with the other."""
+        is_as_small = one.tail + max(0, one.peak - other.peak) <= other.tail
+        is_as_fast = one.time <= other.time + self._time_grain
+        return is_as_small and is_as_fast and one.work <= other.work
 
     def _styles(self, layers: tuple[Layer, ...]) -> list[KeptRows]:
         """Return the ways to treat shared rows that differ for these layers."""
@@ -165,10 +199,10 @@ class StageSearch:
         smallest = whole
         failures = 0
         for parts in _PART_COUNTS:
-            cut = cut_into(parts)
-            cost = self._cost(layers, cut)
+            options = self._priced(Stage(layers, cut_into(parts)))
+            cost = options[0].cost if options else None
             if cost and cost.peak + cost.tail < smallest:
-                yield PricedStage(Stage(layers, cut), cost)
+                yield from options
                 smallest = cost.peak + cost.tail
                 failures = 0
                 if cost.peak <= floor:
@@ -176,28 +210,53 @@ class StageSearch:
             elif (failures := failures + 1) == _PATIENCE:
                 return
 
-    def _routes_under(self, cap: float) -> list[Route]:
-        """Return the routes under a cap that no other beats in both tail and work."""
+    def _routes_under(self, cap: float, max_tail: float) -> list[Route]:
+        """Return the routes under a cap that no other beats in tail, work and time."""
         live = self._estimator.live
-        leaving: dict[int, list[tuple[int, PricedStage]]] = {}
+        leaving: dict[int, list[tuple[int, Route]]] = {}
         for span, options in self._options.items():
             if max(live[span.start : span.stop]) > cap:
-                within = _front((o for o in options if o.cost.peak <= cap), lambda o: o.cost)
-                leaving.setdefault(span.start, []).extend((span.stop, o) for o in within)
+                legs = (
+                    Route(cost.tail, cost.work, cost.time, cost.peak, (stage,))
+                    for stage, cost in options
+                    if cost.peak <= cap
+                )
+                leaving.setdefault(span.start, []).extend((span.stop, x) for x in self._front(legs))
 
-        arriving = {0: [Route(0, 0, 0, ())]}
+        arriving = {0: [Route(0, 0, 0, 0, ())]}
         for position, peak in enumerate(live):
-            for route in _front(arriving.pop(position, ()), lambda route: route):
-                if peak <= cap:
-                    onward = route._replace(peak=max(route.peak, peak))
-                    arriving.setdefault(position + 1, []).append(onward)
-                for stop, (stage, cost) in leaving.get(position, ()):
-                    if (work := route.work + cost.work) <= self._max_work:
-                        tail = route.tail + cost.tail
-                        head = max(route.peak, cost.peak)
-                        onward = Route(tail, work, head, (*route.stages, stage))
+            legs_from_here = leaving.get(position, [])
+            if peak <= cap:
+                legs_from_here.append((position + 1, Route(0, 0, 0, peak, ())))
+            for route in self._front(arriving.pop(position, ())):
+                for stop, leg in legs_from_here:
+                    tail = route.tail + leg.tail
+                    work = route.work + leg.work
+                    if tail <= max_tail and work <= self._max_work:
+                        time = route.time + leg.time
+                        head = max(route.peak, leg.peak)
+                        onward = Route(tail, work, time, head, route.stages + leg.stages)
                         arriving.setdefault(stop, []).append(onward)
-        return _front(arriving.get(len(live), ()), lambda route: route)
+        return self._front(arriving.get(len(live), ()))
+
+    def _front(self, routes: Iterable[Route]) -> list[Route]:
+        """Return the routes that no other beats in tail, level of work and time."""
+        front = []
+        fastest = [math.inf] * (_WORK_LEVELS + 1)  # so far, at each level of work or below it
+        for route in sorted(routes, key=attrgetter("tail", "work", "time", "peak")):
+            level = math.ceil(_WORK_LEVELS * (route.work / self._max_work)) if route.work else 0
+            if route.time + self._time_grain < fastest[level]:
+                front.append(route)
+                fastest[level:] = (min(time, route.time) for time in fastest[level:])
+        return front
+
+
+def _longest_stage(live: list[int], floor: int) -> int:
+    """Return how many layers a stage may have, given the head at each operator."""
+    threshold = max(floor, max(live, default=0) // 2)
+    large = sum(size > threshold for size in live)
+    affordable = math.isqrt(_LISTING_EFFORT // max(large, 1))
+    return min(max(affordable, _MIN_LONGEST), MAX_LAYERS)
 
 
 def _span(layers: tuple[Layer, ...]) -> range:
@@ -205,23 +264,4 @@ def _span(layers: tuple[Layer, ...]) -> range:
 
 
 def _distinct(routes: list[Route]) -> list[Route]:
-    return list({(route.tail, route.work, route.peak): route for route in routes}.values())
-
-
-def _unbeaten(options: list[PricedStage]) -> list[PricedStage]:
-    return [one for one in options if not any(_beats(other.cost, one.cost) for other in options)]
-
-
-def _beats(one: Cost, other: Cost) -> bool:
-    """Return whether any route would be better with one cost than with the other."""
-    saves = one.tail + max(0, one.peak - other.peak) <= other.tail
-    return saves and one.work <= other.work and one != other
-
-
-def _front(items: Iterable[_T], cost_of: Callable[[_T], Cost | Route]) -> list[_T]:
-    """Return the items that no other beats in both tail and work, the least tail first."""
-    front: list[_T] = []
-    for item in sorted(items, key=lambda item: attrgetter("tail", "work", "peak")(cost_of(item))):
-        if not front or cost_of(item).work < cost_of(front[-1]).work:
-            front.append(item)
-    return front
+    return list({route[:-1]: route for route in routes}.values())

@@ -103,9 +103,9 @@ class Sketch:
         return part
 
     def padded(self, tile: Tile, margins: Margins) -> Tile:
-        """Return a tile with zeros around it."""
+        """Return a tile with rows and columns of zeros around it."""
         batch, height, width, depth = tile.shape
-        top, bottom, left, right = margins
+        top, bottom, left, right, _, _ = margins
         shape = batch, top + height + bottom, left + width + right, depth
         size = tile.size // (height * width) * shape[1] * shape[2]
         padded = Tile(tile.operand, tile.top - top, shape, size)
@@ -133,4 +133,5 @@ class Sketch:
 
 def paddings_of(margins: Margins) -> Numbers:
     """Return the second input of a PAD."""
-    return Numbers(((0, 0), (margins.top, margins.bottom), (margins.left, margins.right), (0, 0)))
+    top, bottom, left, right, front, back = margins
+    return Numbers(((0, 0), (top, bottom), (left, right), (front, back)))

@@ -15,6 +15,7 @@ from onert_backend_tflm import probe
 from onert_backend_tflm.planning import offsets, shrinking
 from onert_backend_tflm.planning.offsets import runtime_of
 from tests.formats.test_tflite import STOCK_HEADS
+from tests.plugins.tflm import vision_networks
 from tests.plugins.tflm.random_models import RandomModel
 from tests.plugins.tflm.wheel import run_all
 from tests.tflite_builder import ModelBuilder, dense_model, make, pack, unpack
@@ -212,6 +213,28 @@ def test_mutated_file_is_optimized_or_refused_clearly(optimized):
         except ob.InvalidInputError:
             refused += 1
     assert 0 < refused < 200
+
+
+@pytest.mark.parametrize(
+    ("last", "options", "words"),
+    [
+        ("RELU", [], "any kernels\n"),
+        ("LOGISTIC", [], "any kernels but Cadence's"),
+        ("RELU", ["--overlap"], "the reference kernels only"),
+        ("RELU", ["--keep-inputs"], "the reference kernels only"),
+    ],
+)
+def test_only_a_plan_that_needs_its_kernels_says_so(cli, write, tmp_path, last, options, words):
+    net = vision_networks.Network(0, "float32")
+    x = net.window("CONV_2D", net.start((1, 16, 16, 4)), (3, 3), depth=8)
+    path = write(net.finish(net.op(last, [x], net.image(net.shape(x)))), "model.tflite")
+    told = cli("optimize", path, "-o", tmp_path / "o.tflite", "--target", "reference32", *options)
+    assert f"Safe with    {words}" in told.out
+
+
+def test_plain_plan_keeps_the_plan_by_vela(shared):
+    fit = ob.fit(shared / "models/person_detect_vela.tflite", in_place=True, capacity="80KB")
+    assert (fit.size, fit.fits) == (74_464, True)
 
 
 def test_vela_model_is_refused_and_the_older_output_stays(shared, cli, write):

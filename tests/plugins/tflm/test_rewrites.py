@@ -7,24 +7,30 @@ import pytest
 
 from onert_backend.ir.compaction import compacted
 from onert_backend.program.pipeline import ModelOptions
+from onert_backend_tflm.arena.offline_plan import with_offline_plan
 from onert_backend_tflm.arena.prediction import predict
 from onert_backend_tflm.builds import find_build
+from onert_backend_tflm.planning.offsets import proven_plan, runtime_of
 from onert_backend_tflm.planning.shrinking import shrunk
 from onert_backend_tflm.request import MicroRequest
 from onert_backend_tflm.tiling.channels import Groups
 from onert_backend_tflm.tiling.folding import folded
 from onert_backend_tflm.tiling.layers import layers_of, total_work
 from onert_backend_tflm.tiling.stages import Stage, is_closed, readers_of, tiled
+from onert_backend_tflm.tiling.striding import savings_of, with_strided_slices
 from onert_backend_tflm.tiling.strips import KeptRows, Strips
+from onert_backend_tflm.tiling.upright import stood_upright, turnable_windows
 from tests.plugins.tflm.vision_networks import (
     VALID,
     Network,
     bottlenecks,
+    branching_network,
     giving_out,
     outputs_of,
     random_network,
     random_stage,
     read,
+    sequence_network,
     with_a_shifted_slice,
     written,
 )
@@ -44,16 +50,66 @@ def block(graph, cut, start=2, stop=6):
     return Stage(tuple(layers_of(graph)[start:stop]), cut)
 
 
-@pytest.mark.parametrize("seed", range(48))
-def test_a_random_stage_gives_the_same_bits_at_its_planned_addresses(seed):
-    data = random_network(seed)
+@pytest.mark.parametrize(
+    ("network", "seed"),
+    [*((random_network, k) for k in range(48)), *((branching_network, k) for k in range(18))],
+)
+def test_a_random_stage_gives_the_same_bits_at_its_planned_addresses(network, seed):
+    data = network(seed)
     stage = random_stage(read(data), seed)
     graph = giving_out(read(data), stage.layers[-1].output)
     options = ModelOptions(in_place=True, overlap=seed % 3 == 0, keep_inputs=seed % 5 == 0)
     small = shrunk(compacted(tiled(graph, [stage])), on_the_wheel(options))
+    if seed % 4 < 2:
+        small = with_strided_slices(small, savings_of(small, WHEEL, runtime_of(WHEEL)))
     arena = predict(small, WHEEL)
+    proven_plan(small, arena, runtime_of(WHEEL), keep_inputs=options.keep_inputs)
     assert outputs_of(written(data, small), arena.size) == outputs_of(written(data, graph))
     assert not any(placed.offset % 16 for placed in arena.tensors.values())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_int16_and_pads_and_joins_of_channels_are_layers(seed):
+    assert all(layers_of(read(branching_network(seed))))
+
+
+def test_a_join_of_rows_and_int16_with_a_zero_point_are_no_layers():
+    net = Network(0, "int16")
+    x = net.start((1, 8, 8, 2))
+    shifted = net.quantize(net.window("MAX_POOL_2D", x, (2, 2)), [0.05], zero_point=3)
+    assert layers_of(read(net.finish(shifted, net.join(x, x, 1), net.join(x, x, -3)))) == [None] * 3
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_sequence_that_is_stood_upright_and_cut_gives_the_same_bits(seed):
+    data = sequence_network(seed)
+    upright = compacted(stood_upright(read(data)))
+    assert turnable_windows(read(data)) > turnable_windows(upright) == 0
+    assert outputs_of(written(data, upright)) == outputs_of(data)
+    cut_up = tiled(upright, [random_stage(upright, seed)])
+    assert outputs_of(written(data, cut_up)) == outputs_of(data)
+
+
+def test_reshapes_stay_only_at_the_ends_of_an_upright_sequence():
+    graph = read(sequence_network(1))
+    ends = 2 + len(graph.subgraphs[0].outputs)  # The input's own reshape stays too.
+    assert (
+        types_of(stood_upright(graph)).count("RESHAPE") <= ends < types_of(graph).count("RESHAPE")
+    )
+
+
+def test_a_slice_that_slides_over_its_source_is_not_strided():
+    net = Network(0, "int8")
+    graph = read(net.finish(net.window("MAX_POOL_2D", net.start((1, 8, 16, 16)), (1, 1))))
+    cut_up = compacted(tiled(graph, [block(graph, Strips(2, KeptRows.NONE, crops=True), 0, 1)]))
+    (main,) = cut_up.subgraphs
+    source, second_half = main.inputs[0], main.operations[2].outputs[0]
+
+    def is_strided(offset):
+        offsets = [{source: 0, second_half: offset}.get(k) for k in range(len(cut_up.operands))]
+        return 2 in savings_of(with_offline_plan(cut_up, offsets), WHEEL, runtime_of(WHEEL))
+
+    assert [is_strided(offset) for offset in (0, 512, 1024, 2048)] == [False, False, True, True]
 
 
 @pytest.mark.parametrize("keeps", KeptRows)
@@ -105,6 +161,13 @@ def test_a_pad_is_folded_exactly_where_same_gives_the_same_bits(side, stride):
         graph = folded(read(data))
         assert ("PAD" not in types_of(graph)) == (outputs_of(same) == outputs_of(data))
         assert outputs_of(written(data, graph)) == outputs_of(data)
+
+
+def test_a_pad_of_channels_is_not_folded():
+    net = Network(0, "int8")
+    x = net.pad(net.start((1, 8, 8, 2)), (1, 1), (1, 1), (0, 2))
+    graph = read(net.finish(net.window("CONV_2D", x, (3, 3), padding=VALID)))
+    assert types_of(folded(graph)) == ["PAD", "CONV_2D"]
 
 
 def test_a_pad_stays_before_a_pool_or_with_another_zero_point():

@@ -183,6 +183,32 @@ def test_slice_with_unknown_or_damaged_bounds_is_no_view(inputs):
     assert view_start_of(*alone("SLICE", [tensor((4, 3)), *inputs], tensor((2, 3)))) is None
 
 
+@pytest.mark.parametrize("masks", range(16))
+def test_strided_slice_is_a_view_where_numpy_takes_one_run(masks):
+    values = np.arange(12).reshape(4, 3)
+    options = {"begin_mask": masks & 3, "end_mask": masks >> 2}
+    for begins, ends in itertools.product([(0, 0), (1, 1), (-3, 0)], [(2, 3), (-1, 2), (9, 9)]):
+        box = [
+            slice(None if masks >> k & 1 else begins[k], None if masks >> k + 2 & 1 else ends[k])
+            for k in range(2)
+        ]
+        taken = values[tuple(box)]
+        expected = taken.flat[0] if (np.diff(taken.ravel()) == 1).all() else None
+        inputs = [tensor((4, 3)), integers(begins), integers(ends), integers([1, 1])]
+        strided = alone("STRIDED_SLICE", inputs, tensor(taken.shape), **options)
+        assert view_start_of(*strided) == expected
+
+
+@pytest.mark.parametrize(("strides", "options"), [([-1], {}), ([1], {"offset": True})])
+def test_strided_slice_of_another_kind_is_no_view(strides, options):
+    inputs = [tensor((4,)), integers([1]), integers([3]), integers(strides)]
+    assert view_start_of(*alone("STRIDED_SLICE", inputs, tensor((2,)), **options)) is None
+
+
+def test_quantizing_from_uint8_is_in_place_with_any_kernels():
+    assert is_portable(*alone("QUANTIZE", [tensor(IMAGE, "uint8")], tensor(IMAGE)))
+
+
 IMAGE, FILTER = (1, 4, 4, 2), (2, 3, 3, 2)
 
 
@@ -227,7 +253,7 @@ def test_only_a_builtin_that_reads_its_input_in_one_role_has_a_lead(change):
     ],
 )
 def test_only_the_runtimes_elementwise_kernels_share_an_address(kind, reuse, portable):
-    _, operation = alone(kind, [tensor(IMAGE)], tensor(IMAGE))
+    graph, operation = alone(kind, [tensor(IMAGE)], tensor(IMAGE))
     assert reuse_of(operation) is reuse
     assert reuse_of(replace(operation, custom=True)) is Reuse.NONE
-    assert is_portable(operation) is portable
+    assert is_portable(graph, operation) is portable

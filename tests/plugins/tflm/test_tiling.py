@@ -9,6 +9,7 @@ import onert_backend as ob
 from onert_backend_tflm import probe
 from onert_backend_tflm.tiling import choosing as tiling
 from tests.plugins.tflm.vision_networks import (
+    Network,
     bottlenecks,
     outputs_of,
     random_network,
@@ -52,7 +53,7 @@ def work_in(data):
 def test_the_user_is_told_what_tiling_did(cli, model, out):
     status, text, _ = cli("optimize", model, "-o", out, "--tile")
     assert status == 0
-    for words in ("on reference64", "1 PAD", "Tiled", "Extra work", "Flash", "at every stage too"):
+    for words in ("on reference64", "1 PAD", "Tiled", "Extra time", "Flash", "at every stage too"):
         assert words in text
     assert "To register  CONCATENATION, SLICE" in text
     assert "Safe with    any kernels" in text
@@ -88,19 +89,58 @@ def test_optimizing_twice_equals_optimizing_once(model, out, tmp_path, unchecked
         assert (tmp_path / "again.tflite").read_bytes() == out.read_bytes()
 
 
-def test_a_capacity_takes_the_least_work_that_fits(model, out, unchecked):
+def test_a_capacity_takes_the_least_time_that_fits(model, out, unchecked):
     def optimized(**options):
         return ob.optimize(model, out, target="cortex-m4", tile=True, **options)
 
-    smallest, free = optimized(), optimized(max_extra_work=0)
+    smallest, free = optimized(capacity=1), optimized(capacity=1, max_extra_work=0)
     assert smallest.size < free.size
-    assert optimized(capacity=free.size).change.tiling.extra_work == 0
+    roomy = optimized(capacity=free.size + 2000)
+    assert roomy.change.tiling.extra_time < smallest.change.tiling.extra_time - 0.02
     assert optimized(capacity=smallest.size).fits
     assert optimized(capacity="1MiB").change.tiling is None
     out.unlink()
     miss = optimized(capacity=free.size - 1, max_extra_work=0)
     assert (miss.fits, out.exists()) == (False, False)
-    assert ("--max-extra-work 10", smallest.size) in [(a.option, a.size) for a in miss.advice]
+    assert ("--max-extra-work 10", optimized().size) in [(a.option, a.size) for a in miss.advice]
+
+
+def test_slices_are_strided_where_they_take_most_of_the_extra_time(write, out, unchecked):
+    path = write(bottlenecks(side=96), "large.tflite")
+    smallest = ob.optimize(path, out, target="cortex-m55", tile=True, capacity=1)
+    fit = ob.optimize(path, out, target="cortex-m55", tile=True)
+    assert "STRIDED_SLICE" in set(fit.firmware.operators) - set(smallest.firmware.operators)
+    assert fit.change.tiling.extra_time < 0.6 * smallest.change.tiling.extra_time
+    assert fit.size < 1.1 * smallest.size
+    assert outputs_of(out.read_bytes()) == outputs_of(path.read_bytes())
+
+
+def test_a_sequence_is_turned_and_tiled(cli, write, out):
+    net = Network(0, "int8")
+    x = net.reshape(net.start((1, 2000, 3)), (1, 1, 2000, 3))
+    x = net.reshape(net.window("CONV_2D", x, (1, 5), depth=16), (1, 2000, 1, 16))
+    data = net.finish(net.reshape(net.window("MAX_POOL_2D", x, (8, 1), (8, 1)), (1, 250, 16)))
+    status, text, _ = cli("optimize", write(data, "sequence.tflite"), "-o", out, "--tile")
+    assert status == 0
+    assert all(words in text for words in ("Turned", "strips", "at every stage too"))
+    assert outputs_of(out.read_bytes()) == outputs_of(data)
+
+
+@pytest.mark.parametrize(
+    ("name", "most"), [("keras_conv1d", 23_000), ("int16_convs", 60_000), ("channel_pad", 96_000)]
+)
+def test_what_converters_write_is_tiled(shared, out, name, most):
+    fit = ob.optimize(shared / "cases" / f"{name}.tflite", out, tile=True)
+    assert fit.change.compared
+    assert fit.size <= most
+
+
+def test_with_no_target_a_miss_advises_tiling(model, out, unchecked):
+    size = ob.fit(model, in_place=True, reorder=True).size
+    (advice,) = [a for a in ob.fit(model, capacity=size - 1).advice if a.fits]
+    tiled = ob.optimize(model, out, tile=True)
+    added = tiled.firmware.tail - tiled.change.before.tail
+    assert (advice.option, advice.size) == ("optimize --tile", tiled.firmware.head + added)
 
 
 def test_a_miss_advises_tiling_with_the_size_that_it_reaches(model, out, unchecked):

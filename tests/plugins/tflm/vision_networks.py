@@ -32,6 +32,8 @@ class Network(ModelBuilder):
             self.graph.tensors[tensor].quantization = self.graph.tensors[like].quantization
         elif self.data_type == "int8":
             self.quantize(tensor, [SCALE], zero_point=self.rng.integers(-30, 30))
+        elif self.data_type == "int16":
+            self.quantize(tensor, [SCALE])
         return tensor
 
     def start(self, shape):
@@ -44,13 +46,25 @@ class Network(ModelBuilder):
         self.graph.tensors[tensor].quantization = quantization
         return tensor
 
-    def pad(self, x, rows, columns):
-        amounts = np.int32([(0, 0), rows, columns, (0, 0)])
+    def pad(self, x, rows, columns, channels=(0, 0)):
+        return self.pad_axes(x, [(0, 0), rows, columns, channels])
+
+    def pad_axes(self, x, amounts):
+        amounts = np.int32(amounts)
         padded = self.image(amounts.sum(1) + self.shape(x), like=x)
         return self.op("PAD", [x, self.constant(amounts)], padded)
 
     def add(self, x, y):
         return self.op("ADD", [x, y], self.image(self.shape(x)), "AddOptions")
+
+    def join(self, x, y, axis):
+        shape = np.array(self.shape(x))
+        shape[axis] += self.shape(y)[axis]
+        joined = self.image(shape, like=x)
+        return self.op("CONCATENATION", [x, y], joined, "ConcatenationOptions", axis=axis)
+
+    def reshape(self, x, shape):
+        return self.op("RESHAPE", [x, self.constant(np.int32(shape))], self.image(shape, like=x))
 
     def window(self, kind, x, taps, stride=(1, 1), dilation=(1, 1), padding=SAME, depth=None):
         batch, *image, channels = self.shape(x)
@@ -76,9 +90,11 @@ class Network(ModelBuilder):
             arrays = rng.normal(0, spread, shape), rng.normal(size=depth)
             return [self.constant(array.astype(np.float32)) for array in arrays]
         scales = rng.uniform(0.8, 1.2, depth) * spread / 70
+        filters = rng.integers(-127, 128, shape, np.int8)
+        biases = rng.integers(-99, 99, depth, np.int64 if self.data_type == "int16" else np.int32)
         return [
-            self.quantize(self.constant(rng.integers(-127, 128, shape, np.int8)), scales, axis),
-            self.quantize(self.constant(rng.integers(-99, 99, depth, np.int32)), scales * SCALE),
+            self.quantize(self.constant(filters), scales, axis),
+            self.quantize(self.constant(biases), scales * SCALE),
         ]
 
     def random_layer(self, x):
@@ -112,6 +128,48 @@ def random_network(seed):
     for _ in range(rng.integers(2, 7)):
         x = net.random_layer(x)
     return net.finish(x)
+
+
+def branching_network(seed):
+    """It also pads channels, joins branches, and can have int16 activations."""
+    net = Network(seed, ("int16", "int8", "float32")[seed % 3])
+    rng = net.rng
+    x = net.start((1, rng.integers(15, 40), *rng.integers((6, 1), (12, 6))))
+    for _ in range(2):
+        x = net.window("CONV_2D", x, rng.integers(1, 4, 2), depth=rng.integers(2, 9))
+        x = net.pad(x, *rng.integers(0, 3, (3, 2)))
+        branch = net.window("MAX_POOL_2D", x, rng.integers(1, 4, 2))
+        x = net.join(x, branch, int(rng.choice([3, -1, 2])))
+        x = net.window("DEPTHWISE_CONV_2D", x, rng.integers(1, 4, 2), rng.integers(1, 3, 2))
+    return net.finish(x)
+
+
+def sequence_network(seed):
+    """Conv1D and its kin as converters spell them: windows of height 1, between reshapes."""
+    net = Network(seed, ("int8", "float32", "int16")[seed % 3])
+    rng = net.rng
+    x = net.start((rng.choice([1, 1, 2]), rng.integers(60, 200), rng.integers(1, 5)))
+    outputs = []
+    for kind in ("CONV_2D", *rng.choice([*KINDS[:8], "PAD", "residual", "LEAKY_RELU"], 5)):
+        batch, length, depth = net.shape(x)
+        if kind == "PAD":
+            x = net.pad_axes(x, [(0, 0), *rng.integers(0, 3, (2, 2))])
+        elif kind == "LEAKY_RELU":
+            x = net.op(kind, [x], net.image(net.shape(x)), "LeakyReluOptions", alpha=0.5)
+        elif kind == "residual":
+            y = net.window("CONV_2D", net.reshape(x, (batch, 1, length, depth)), (1, 3))
+            x = net.add(x, net.reshape(y, net.shape(x)))
+        else:
+            along = slice(None, None, -1 if "POOL" in kind and rng.random() < 0.5 else 1)
+            taps, stride = (1, rng.integers(1, 6)), (1, rng.choice([1, 1, 2]))
+            dilation = (1, rng.integers(1, 3) if "CONV" in kind else 1)
+            filters = rng.integers(8, 25) if kind == "CONV_2D" else None
+            y = net.reshape(x, (batch, *(1, length)[along], depth))
+            padding = VALID if length > 9 and rng.random() < 0.4 else SAME
+            y = net.window(kind, y, taps[along], stride[along], dilation, padding, filters)
+            x = net.reshape(y, (batch, max(net.shape(y)[1:3]), net.shape(y)[3]))
+            outputs += [y] if rng.random() < 0.15 else []
+    return net.finish(*outputs, x)
 
 
 def bottlenecks(data_type="int8", side=32):
