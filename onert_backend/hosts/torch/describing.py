@@ -10,8 +10,9 @@ from onert_backend.fitting.facts import training_facts
 from onert_backend.fitting.limits import Limits
 from onert_backend.fitting.verdict import Details, Fit, Label
 from onert_backend.hosts.torch.lifetimes import ALIGNMENT
-from onert_backend.hosts.torch.record import Block, StepPhase, StepRecord, StorageKind
+from onert_backend.hosts.torch.record import Block, StepRecord, StorageKind
 from onert_backend.planning.problem import Problem
+from onert_backend.report.inventory import Origin
 from onert_backend.report.page import write_report
 
 _NOT_COUNTED = (
@@ -64,7 +65,7 @@ class StepDescription:
         operators = self.record.operators
         labels = [_label(block) for block in self.blocks]
         steps = {k: f"{each.phase} {each.module} {each.name}" for k, each in enumerate(operators)}
-        replays = [each.module or each.name for each in operators if each.phase is StepPhase.REPLAY]
+        recomputed = self._recomputed_modules()
         advice = [_GIVE_A_CAPACITY] if self.capacity is None else []
         return Fit(
             parts={kind.value: size for kind, size in self.record.totals(time).items()},
@@ -77,12 +78,31 @@ class StepDescription:
                 need=f"a step needs {format_bytes(peak)}",
                 place="in PyTorch",
                 is_training=True,
-                facts=list(training_facts(self.optimizer or "unknown", replays, self.extra_work)),
+                facts=list(
+                    training_facts(self.optimizer or "unknown", recomputed, self.extra_work)
+                ),
                 meanings=_MEANINGS,
                 labels=labels,
                 steps=steps,
             ),
         )
+
+    def origins(self) -> list[Origin]:
+        """Return where each of the problem's buffers comes from."""
+        positions = {block: position for position, block in enumerate(self.blocks)}
+        return [
+            Origin(block.remakes.module, positions.get(block.remakes))
+            if block.remakes
+            else Origin(block.module)
+            for block in positions
+        ]
+
+    def _recomputed_modules(self) -> list[str]:
+        """Return each module that recomputes, once, from the one with the most bytes to remake."""
+        sizes = Counter[str]()
+        for first in dict.fromkeys(block.remakes for block in self.blocks if block.remakes):
+            sizes[first.module or first.operator] += first.size
+        return [module for module, _ in sizes.most_common()]
 
 
 def _label(block: Block) -> Label:
@@ -92,4 +112,4 @@ def _label(block: Block) -> Label:
 
 def write_step_report(description: StepDescription, path: StrPath) -> None:
     """Write a step's report."""
-    write_report(description.verdict(), path)
+    write_report(description.verdict(), path, origins=description.origins())

@@ -43,7 +43,9 @@ class Block:
 
     Attributes:
         size: Its bytes. Of a storage from before the step, only the part that the step touched.
-        module: Where it was made. For a weight, its gradient or its state, the weight's name.
+        module: Where it was made. For a weight, its gradient or its state, where the weight is.
+        weight: For those three, the weight's name.
+        remakes: If a replay made it, the block in which the forward pass had the same value.
         operator: What made it, or "" if no operator of this step did.
         born: The first operator during which it is live.
         died: One past the last.
@@ -55,6 +57,8 @@ class Block:
     device: str
     kind: StorageKind
     module: str = ""
+    weight: str = ""
+    remakes: "Block | None" = None
     operator: str = ""
     born: int = 0
     died: int = INT64_MAX
@@ -62,7 +66,7 @@ class Block:
     @property
     def origin(self) -> str:
         """Its module and operator, such as "layers.0.mlp addmm". Empty if it has neither."""
-        return f"{self.module} {self.operator}".strip()
+        return f"{self.weight or self.module} {self.operator}".strip()
 
     @property
     def name(self) -> str:

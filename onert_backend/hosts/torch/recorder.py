@@ -6,6 +6,7 @@
 """
 
 import bisect
+import itertools
 import threading
 import warnings
 import weakref
@@ -227,11 +228,21 @@ class Recorder:
         self._node_modules.append(self._modules[-1])
 
     def _name_all(self, root: torch.nn.Module) -> None:
-        for name, module in root.named_modules():
-            self._names[module] = name or type(module).__name__
+        """Name a model's modules and weights, apart from those of any other model in the step."""
+        modules = dict(root.named_modules())
+        inside = set(modules.values())
+        taken = {name for module, name in self._names.items() if module not in inside}
+        title = type(root).__name__
+        numbered = (f"{title}#{number}" for number in itertools.count(2))
+        title = next(name for name in itertools.chain([title], numbered) if name not in taken)
+        prefix = "" if taken.isdisjoint(modules) else f"{title}."
+        for name, module in modules.items():
+            self._names[module] = prefix + name if name else title
         for name, tensor in (*root.named_parameters(), *root.named_buffers()):
             if not torch.nn.parameter.is_lazy(tensor):
-                self.storages.label(tensor, StorageKind.WEIGHTS, name)
+                owner = name.rpartition(".")[0]
+                module_name = prefix + owner if owner else title
+                self.storages.label(tensor, StorageKind.WEIGHTS, prefix + name, module_name)
 
     def _enter_optimizer(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
         if self._is_watching():
@@ -243,9 +254,9 @@ class Recorder:
         self._optimizers -= 1
         self._stepped.add(optimizer)
         self._count(optimizer)
-        for weight, name in self._weights_of(optimizer):
+        for weight, name, module in self._weights_of(optimizer):
             if weight.grad is not None:
-                self.storages.label(weight.grad, StorageKind.GRADIENTS, name)
+                self.storages.label(weight.grad, StorageKind.GRADIENTS, name, module)
 
     def _on_found(self, ref: StorageRef) -> None:
         """A weight's optimizer takes room all along, though the step comes to it last."""
@@ -256,17 +267,20 @@ class Recorder:
 
     def _count(self, optimizer: torch.optim.Optimizer) -> None:
         self._counted.add(optimizer)
-        for weight, name in self._weights_of(optimizer):
+        for weight, name, module in self._weights_of(optimizer):
             self.storages.label(weight, StorageKind.WEIGHTS)
             for state in tensors_in(optimizer.state.get(weight, {}).values()):
-                self.storages.label(state, StorageKind.STATE, name)
+                self.storages.label(state, StorageKind.STATE, name, module)
 
-    def _weights_of(self, optimizer: torch.optim.Optimizer) -> Iterator[tuple[torch.Tensor, str]]:
+    def _weights_of(
+        self, optimizer: torch.optim.Optimizer
+    ) -> Iterator[tuple[torch.Tensor, str, str]]:
+        """Yield each weight with its name and its module's, where those are known."""
         for group in optimizer.param_groups:
             for weight in group["params"]:
                 if not torch.nn.parameter.is_lazy(weight):
                     ref = self.storages.touch(weight)
-                    yield weight, ref.block.module if ref else ""
+                    yield (weight, ref.block.weight, ref.block.module) if ref else (weight, "", "")
 
 
 @cache

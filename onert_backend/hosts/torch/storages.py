@@ -132,11 +132,14 @@ class StorageTracker:
             for part in parts_of(result):
                 self._count_result(part, operator)
 
-    def label(self, tensor: torch.Tensor, kind: StorageKind, name: str = "") -> None:
-        """Count a tensor, and say what it is."""
+    def label(
+        self, tensor: torch.Tensor, kind: StorageKind, weight: str = "", module: str = ""
+    ) -> None:
+        """Count a tensor, and say what it is: of which weight, in which module."""
         for ref in filter(None, map(self.touch, parts_of(tensor))):
             ref.block.kind = kind
-            ref.block.module = name or ref.block.module
+            ref.block.weight = weight or ref.block.weight
+            ref.block.module = module or ref.block.module
 
     def _count_result(self, tensor: torch.Tensor, operator: RecordedOperator) -> None:
         storage = storage_of(tensor)

@@ -252,7 +252,10 @@ class ValueStore:
         results = results_in(recipe.run(inputs))
         self._storages.add_operator(recipe.operator._replace(phase=StepPhase.REPLAY), results)
         self._policy.work.replayed += recipe.estimate.seconds
-        for tensor, reference in zip(results, recipe.writes, strict=True):
+        for tensor, reference, first in zip(results, recipe.writes, recipe.blocks, strict=True):
+            block = self.block_of(tensor)
+            if block is not first:
+                block.remakes = first.remakes or first
             value = reference()
             storage = tensor.untyped_storage()
             if value is None or value.storage is not None:  # It only came with the others.

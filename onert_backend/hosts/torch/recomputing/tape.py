@@ -161,6 +161,7 @@ class Tape:
         )
         self._policy.note(entry, LiveRange(now - 1, now), recipe.estimate.seconds)
         recipe.size = sum(entry.sizes)
+        recipe.blocks = [self._store.block_of(tensor) for tensor in results]
         for value in recipe.reads:
             value.readers.append(weakref.ref(recipe))
         for position, tensor in enumerate(results):

@@ -19,7 +19,7 @@ from onert_backend.errors import StateError
 from onert_backend.hosts.torch.recomputing.estimates import CallEstimate
 from onert_backend.hosts.torch.recomputing.fingerprints import fingerprint
 from onert_backend.hosts.torch.recomputing.global_state import GlobalState
-from onert_backend.hosts.torch.record import RecordedOperator
+from onert_backend.hosts.torch.record import Block, RecordedOperator
 from onert_backend.hosts.torch.recorder import mapped
 from onert_backend.hosts.torch.storages import StorageRef
 
@@ -146,6 +146,7 @@ class Recipe:
         reads: The values among its arguments, the oldest first.
         overwrites: The value in whose storage it works, if it works in place.
         writes: A value for each tensor that it returns.
+        blocks: Where the forward pass had each of those.
         size: The bytes of its results.
     """
 
@@ -159,6 +160,7 @@ class Recipe:
     reads: list[StorageValue]
     overwrites: StorageValue | None
     writes: list[weakref.ref[StorageValue]] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     size: int = 0
 
     def run(self, storages: dict[StorageValue, UntypedStorage]) -> Any:
