@@ -32,6 +32,7 @@ class Refusal(NamedTuple):
 
     subject: str  # such as 'CONV_2D (operator 3)' or 'the tensor "x"'
     reason: str  # a clause
+    depends_on_plan: bool = False  # Another plan may leave room for the kernel's overrun.
 
     def __str__(self) -> str:
         return f"TFLite Micro cannot run {self.subject}: {self.reason}."
@@ -160,7 +161,7 @@ def _refused_operations(
 ) -> Iterator[Refusal]:
     for step in steps:
         if step.needs.refusal:
-            yield Refusal(step.name, step.needs.refusal)
+            yield Refusal(step.name, step.needs.refusal, depends_on_plan=step.needs.overrun > 0)
         elif step.operation.has_stale_code:
             yield Refusal(step.name, _STALE_CODE)
         elif any(bytes_of(graph.operands[index]) for index in step.operation.intermediates):

@@ -178,3 +178,6 @@ def test_every_operator_needs_what_it_did_on_the_emulated_cores():
             arena = predict(graph, find_build(target))
             assert (arena.head, arena.tail) == (head, tail), (name, variant, target)
             assert 0 <= arena.size - size <= 256, (name, variant, target)
+        arena = predict(graph, find_build("esp32"))  # whose enumerations take four bytes
+        recorded = int(row["esp32 used"]), int(row["esp32 arena"])
+        assert (arena.head + arena.tail, arena.size) == recorded, (name, variant)

@@ -3,7 +3,7 @@
 `esp_nn.csv` has 500 random convolutions. For each chip it gives the scratch that the size function
 asked for, how far into it the kernel wrote, whether the output differed from that of esp-nn's plain
 kernel, and for small ones the least multiple of 16 from which on every overlap was safe.
-docs/esp32.md says how they ran.
+docs/maintainers/arena-model.md says how they ran.
 """
 
 import csv
@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import onert_backend as ob
+from onert_backend.formats.models import load_model
 from onert_backend_tflm.arena.offline_plan import with_offline_plan
 from onert_backend_tflm.arena.prediction import predict
 from onert_backend_tflm.builds import aligned, find_build
@@ -45,6 +46,25 @@ def softmax(*shape):
     net = Network(0, "int8")
     output = net.values(shape, scale=2**-8, zero_point=-128)
     return net.finish(net.op("SOFTMAX", [net.fed(shape)], output, "SoftmaxOptions", beta=1.0))
+
+
+@pytest.mark.parametrize(
+    ("name", "arenas"),
+    [
+        ("micro_speech", [6_816, 12_048, 6_816]),
+        ("mlperf_kws_int8", [22_784, 35_504, 27_952]),
+        ("mlperf_resnet_int8", [54_368, 110_144, 54_640]),
+        ("mlperf_vww_int8", [100_672, 122_512, 101_264]),
+        ("okay_nabu_v2", [18_800, 33_936, 25_920]),
+        ("person_detect", [82_304, 122_576, 101_328]),
+        ("ssd_slim", [354_880, 355_040, 453_888]),
+    ],
+)
+def test_real_models_run_in_the_smallest_arenas_that_set_up(shared, name, arenas):
+    graph = load_model(shared / f"models/{name}.tflite")
+    predictions = [predict(graph, find_build(chip)) for chip in CHIPS]
+    assert [each.size for each in predictions] == arenas
+    assert not any(each.refusals for each in predictions)
 
 
 @on_each_chip
@@ -162,6 +182,7 @@ def test_an_overrun_onto_a_tensor_is_refused():
     with_a_gap = with_offline_plan(graph, [16, 176])  # The runtime puts the scratch at 0.
     (refusal,) = predict(with_a_gap, find_build("esp32")).refusals
     assert "636 bytes past the 4 of scratch" in refusal.reason
+    assert refusal.depends_on_plan
 
 
 def test_a_model_that_overruns_onto_its_input_gets_a_verdict(tmp_path):
