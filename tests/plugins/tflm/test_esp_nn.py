@@ -177,6 +177,20 @@ def test_an_overrun_into_free_bytes_is_counted_and_not_refused(chip):
     assert arena.head == 160 + 160 + 4 * 160
 
 
+def test_the_s3s_large_depthwise_pads_all_its_input_into_scratch_for_three_rows():
+    layer = Convolution(1, height=40, width=40, depth=32, out_depth=32, stride_h=2, stride_w=2)
+    graph = graph_of(layer.model())
+    needs = needs_of(graph, *graph.subgraphs[0].operations, find_build("esp32-s3"))
+    assert (needs.asked_scratch, needs.scratch) == ((4_336,), (56_752,))
+
+
+@pytest.mark.parametrize(("length", "overrun"), [(4, 0), (5, 8)])
+def test_writing_into_a_buffers_own_padding_is_no_overrun(length, overrun):
+    graph = graph_of(softmax(1, 3, length))
+    needs = needs_of(graph, *graph.subgraphs[0].operations, find_build("esp32"))
+    assert needs.overrun == overrun
+
+
 def test_an_overrun_onto_a_tensor_is_refused():
     graph = graph_of(softmax(1, 1, 1, 160))
     with_a_gap = with_offline_plan(graph, [16, 176])  # The runtime puts the scratch at 0.
