@@ -1,7 +1,7 @@
 """How the builder's time grows with the number of tensors."""
 
-import gc
 import time
+import timeit
 
 import pytest
 
@@ -9,27 +9,30 @@ import onert_backend as ob
 from onert_backend.testing.workloads import OnBackend, forward_pass
 
 
-def cpu_seconds(count, share):
-    job = OnBackend(ob.get_backend("cpu-numba")).allocate(list(forward_pass(count)), share=share)
-    # Python's collector passes over the whole heap each time that it has grown by a quarter. With
-    # PyTorch and its like in the heap, only the large model would set that off, and it would pay
-    # for their objects too.
-    gc.collect()
-    gc.freeze()
-    gc.collect()
-    start = time.process_time()
-    job.run()
-    seconds = time.process_time() - start
-    gc.unfreeze()
-    return seconds
+def cpu_seconds(job, *, collecting):
+    setup = "import gc; gc.collect(); " + ("gc.enable()" if collecting else "gc.disable()")
+    return timeit.timeit(job.run, setup, time.process_time, number=1)
 
 
 @pytest.mark.parametrize("share", [False, True])
 def test_builder_scales(record, share):
-    rounds = [[cpu_seconds(count, share) for count in (10_000, 100_000)] for _ in range(3)]
+    """The target leaves out Python's garbage collector, whose time is only recorded.
+
+    That passes over the whole heap each time it has grown by a quarter: never or once for the small
+    model, and up to nine times for the large one, depending on what else the process has imported.
+    """
+    on = OnBackend(ob.get_backend("cpu-numba"))
+    jobs = [on.allocate(list(forward_pass(count)), share=share) for count in (10_000, 100_000)]
+    rounds = [[cpu_seconds(job, collecting=False) for job in jobs] for _ in range(3)]
     small, large = map(min, zip(*rounds, strict=True))
-    row = {"share": str(share), "10,000, s": f"{small:.2f}", "100,000, s": f"{large:.2f}"}
     record(
-        "Registering, notifying, allocating and freeing", row | {"ratio": f"{large / small:.1f}"}
+        "Registering, notifying, allocating and freeing, in CPU seconds",
+        {
+            "share": str(share),
+            "10,000": f"{small:.2f}",
+            "100,000": f"{large:.2f}",
+            "ratio": f"{large / small:.1f}",
+            "100,000, with the collector": f"{cpu_seconds(jobs[1], collecting=True):.2f}",
+        },
     )
-    assert large <= 15 * small
+    assert large <= 14 * small

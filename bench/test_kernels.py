@@ -40,4 +40,4 @@ def test_kernel(record, operation):
     cells = {name: f"{ratio:.2f}" for name, ratio in found.items()}
     record("cpu-numba: times faster than NumPy", {"operation": operation, **cells})
     targets = dict(zip(SIZES, TARGETS[operation], strict=True))
-    assert {name: ratio for name, ratio in found.items() if ratio < targets[name]} == {}
+    assert {name: cells[name] for name, ratio in found.items() if ratio < targets[name]} == {}

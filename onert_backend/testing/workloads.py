@@ -21,7 +21,6 @@ Array: TypeAlias = NDArray[Any]
 FILL_VALUE = 0.5
 
 _FLOAT_BYTES = 4
-_ROW_VALUES = 64
 _IMAGE_PIXELS = 1 << 16  # More than this make a batch.
 _IMAGE_WIDTH = 16
 _PERIOD = 4099  # a prime, so that a value in the wrong place shows
@@ -84,7 +83,7 @@ class Contestant(ABC):
 
 
 class OnBackend(Contestant):
-    """A backend, through its public API. Weights come from a builder, and all else from arenas."""
+    """A backend, through its public API. Outside a model, each tensor has its own arena."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -136,12 +135,17 @@ class OnBackend(Contestant):
         return self.job(lambda: total.accumulate(term), total)
 
     def step(self, optimizer: Optimizer, weights: Sequence[Array], gradient: Array) -> Job:
-        registry = self.weights(optimizer, weights, gradient)
-        weight = registry.trainable_tensors[len(weights) - 1]
-        slope = registry.gradient_tensors[len(weights) - 1]
-        if len(weights) == 1:
-            return self.job(lambda: optimizer.apply(weight, slope), weight)
-        return self.job(lambda: optimizer.apply_all(registry), weight)
+        if len(weights) > 1:
+            registry = self.weights(optimizer, weights, gradient)
+            last = registry.trainable_tensors[len(weights) - 1]
+            return self.job(lambda: optimizer.apply_all(registry), last)
+        (values,) = weights
+        weight = self._backend.tensor_types.trainable(OperandInfo(values.shape, values.dtype))
+        weight.set_buffer(self.tensor(values).buffer)
+        for _ in range(optimizer.variable_count):
+            weight.append_opt_var(self.tensor(np.zeros_like(values)))
+        slope = self.tensor(np.resize(gradient, values.shape))
+        return self.job(lambda: optimizer.apply(weight, slope), weight)
 
     def allocate(self, model: Sequence[ModelTensor], *, share: bool = False) -> Job:
         def build() -> None:
@@ -192,8 +196,7 @@ Operation: TypeAlias = Callable[[Contestant, int], Job]
 
 
 def _floats(size: int, seed: int = 0) -> Array:
-    """Return a matrix. A backend that stores channels in fours would pad a vector fourfold."""
-    return values_of((size // (_FLOAT_BYTES * _ROW_VALUES), _ROW_VALUES), seed)
+    return values_of(size // _FLOAT_BYTES, seed)
 
 
 def _copy(data_type: DataType) -> Operation:

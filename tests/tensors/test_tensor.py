@@ -118,3 +118,11 @@ def test_copy_is_checked_again_when_either_tensor_changes():
         changed.apply_shape((4,))
     with pytest.raises(ob.InvalidInputError, match="Expected a tensor"):
         target.copy_from(np.zeros(4))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("value", "expected"), [(65504, 65504), (1e6, np.inf), (-1e300, -np.inf)])
+def test_fill_overflows_to_infinity_in_silence(value, expected):
+    tensor = ob.HostArena(bytearray(4)).tensor(0, 2, "float16")
+    tensor.fill(value)
+    assert tensor.read().tolist() == [expected] * 2

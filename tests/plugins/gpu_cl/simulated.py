@@ -6,9 +6,10 @@ from onert_backend import testing
 
 
 @pytest.fixture(autouse=True)
-def _fail_on_any_finding(backend, capfd):
+def _fail_on_any_finding(backend, cl, capfd):
     """Oclgrind prints what it finds, carries on, and exits with 0."""
     assert "Oclgrind" in backend.queue.device.name
+    assert backend.queue.device.type & cl.device_type.GPU  # So the work is cut as for one.
     yield
     backend.synchronize()
     if findings := capfd.readouterr().err:
