@@ -35,6 +35,7 @@ class TaskTable(NamedTuple):
     reuses: Int64Array  # or NONE
     background: Int64Array
     background_before: Int64Array
+    scratch: Int64Array
     reads_from: Int64Array
     reads: Int64Array
     writes_from: Int64Array
@@ -197,7 +198,7 @@ def _perform(
         run.event[task] = event
         run.background[event] = tasks.background[task]
     else:
-        run.background[event] = tasks.background_before[served]
+        run.background[event] = tasks.background_before[served] + tasks.scratch[task]
     for k in range(tasks.reads_from[task], tasks.reads_from[task + 1]):
         value = tasks.reads[k]
         found = run.first[value]

@@ -140,6 +140,7 @@ def _table_of(tasks: Sequence[Task], sizes: Sequence[int]) -> TaskTable:
         reuses=np.array([NONE if task.reuses is None else task.reuses for task in tasks], np.int64),
         background=np.array([task.background for task in tasks], np.int64),
         background_before=np.array([task.background_before for task in tasks], np.int64),
+        scratch=np.array([task.scratch for task in tasks], np.int64),
         reads_from=np.cumsum([0, *(len(task.reads) for task in tasks)], dtype=np.int64),
         reads=np.array([value for task in tasks for value in task.reads], np.int64),
         writes_from=np.cumsum([0, *(len(task.writes) for task in tasks)], dtype=np.int64),

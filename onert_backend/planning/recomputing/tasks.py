@@ -15,6 +15,7 @@ class Task(NamedTuple):
         holds: Values whose first instance lives at least through this task, read or not.
         background: The bytes that are live beside the values while it runs.
         background_before: The same, while its inputs are being recomputed.
+        scratch: The bytes that it takes beside its outputs when it is replayed.
     """
 
     cost: int
@@ -26,6 +27,7 @@ class Task(NamedTuple):
     holds: Sequence[int] = ()
     background: int = 0
     background_before: int = 0
+    scratch: int = 0
 
 
 class Event(NamedTuple):
