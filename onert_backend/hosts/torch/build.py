@@ -61,7 +61,8 @@ def _compile(target: Path, flags: list[str], torch_version: str) -> None:
         if done.returncode:
             raise BackendUnavailableError(
                 f"The allocator does not compile against torch {torch_version}. It is known to "
-                f"work with torch 2.13 and g++ 12. The compiler said:\n{done.stderr[-2000:]}"
+                "work with torch 2.9 and 2.13, and g++ 12. The compiler said:\n"
+                f"{done.stderr[-2000:]}"
             )
 
 

@@ -10,7 +10,8 @@ from onert_backend.fitting.facts import training_facts
 from onert_backend.fitting.limits import Limits
 from onert_backend.fitting.verdict import Details, Fit, Label
 from onert_backend.hosts.torch.lifetimes import ALIGNMENT
-from onert_backend.hosts.torch.record import Block, StepRecord, StorageKind
+from onert_backend.hosts.torch.recomputing.miss import Miss
+from onert_backend.hosts.torch.record import STRIPS_NAME, Block, StepRecord, StorageKind
 from onert_backend.planning.problem import Problem
 from onert_backend.report.inventory import Origin
 from onert_backend.report.page import write_report
@@ -22,12 +23,14 @@ _NOT_COUNTED = (
 _GIVE_A_CAPACITY = (
     "Give the step a capacity. Activations are then dropped and computed again, to stay within it."
 )
+_NOT_PROVEN = "no way to take less was found, though one may exist"
 _MEANINGS = {
     StorageKind.WEIGHTS.value: "the parameters and buffers of the modules",
     StorageKind.STATE.value: "what the optimizer keeps, and its temporary tensors",
     StorageKind.INPUTS.value: "the batch, and other tensors from before the step",
     StorageKind.GRADIENTS.value: "all that the backward pass makes",
     StorageKind.ACTIVATIONS.value: "all that the forward pass makes",
+    StorageKind.RESERVE.value: "the segments that CUDA's allocator has only partly filled",
 }
 
 
@@ -41,6 +44,7 @@ class StepDescription:
     optimizer: str | None
     extra_work: float
     notes: tuple[str, ...]
+    miss: Miss | None = None
 
     @property
     def blocks(self) -> list[Block]:
@@ -66,21 +70,29 @@ class StepDescription:
         labels = [_label(block) for block in self.blocks]
         steps = {k: f"{each.phase} {each.module} {each.name}" for k, each in enumerate(operators)}
         recomputed = self._recomputed_modules()
-        advice = [_GIVE_A_CAPACITY] if self.capacity is None else []
+        if any(each.name == STRIPS_NAME for each in operators):
+            recomputed.insert(0, "the loss in strips")
+        facts = training_facts(self.optimizer or "unknown", recomputed, self.extra_work)
+        notes = [_NOT_COUNTED, *self.notes]
+        if self.capacity is None:
+            notes.append(_GIVE_A_CAPACITY)
+        if self.miss:
+            notes.append(self.miss.way_lower)
+        is_miss = self.capacity is not None and peak > self.capacity
         return Fit(
             parts={kind.value: size for kind, size in self.record.totals(time).items()},
             plan=plan(self.problem(), planner="greedy"),
-            notes=(_NOT_COUNTED, *self.notes, *advice),
-            proven=self.capacity is None or peak <= self.capacity,
+            notes=tuple(notes),
+            advice=[self.miss.advice] if self.miss else [],
+            proven=not is_miss,
             name=self.name,
             limits=Limits(capacity=self.capacity),
             details=Details(
                 need=f"a step needs {format_bytes(peak)}",
                 place="in PyTorch",
                 is_training=True,
-                facts=list(
-                    training_facts(self.optimizer or "unknown", recomputed, self.extra_work)
-                ),
+                caveat=_NOT_PROVEN if is_miss else "",
+                facts=list(facts),
                 meanings=_MEANINGS,
                 labels=labels,
                 steps=steps,

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from onert_backend.hosts.torch.storages import storage_of
+from onert_backend.hosts.torch.storages import parts_of, storage_of
 
 
 class LiveObjects:
@@ -22,10 +22,11 @@ class LiveObjects:
             storages = [storage_of(tensor) for tensor in instances_of(torch.Tensor)]
             self.storages = {id(each): each.nbytes() for each in storages if each is not None}
             self.optimizers = weakref.WeakValueDictionary[int, Any](
-                (id(storage_of(weight)), optimizer)
+                (id(storage_of(part)), optimizer)
                 for optimizer in instances_of(torch.optim.Optimizer)
                 for group in vars(optimizer).get("param_groups", ())
                 for weight in group["params"]
+                for part in parts_of(weight)
             )
 
 

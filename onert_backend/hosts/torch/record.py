@@ -9,6 +9,8 @@ import numpy as np
 
 from onert_backend._values import INT64_MAX, Int64Array
 
+STRIPS_NAME = "log_softmax_in_strips"  # of the operator that stands for a loss's own
+
 
 class StorageKind(StrEnum):
     """What a storage is for. A module's buffers count as weights."""
@@ -18,6 +20,7 @@ class StorageKind(StrEnum):
     INPUTS = "inputs"
     GRADIENTS = "gradients"
     ACTIVATIONS = "activations"
+    RESERVE = "allocator's reserve"
 
 
 class StepPhase(StrEnum):
@@ -42,7 +45,8 @@ class Block:
     """One storage, with the shape and type of the first tensor that was seen in it.
 
     Attributes:
-        size: Its bytes. Of a storage from before the step, only the part that the step touched.
+        size: Its bytes, with what a GPU's allocator adds. Of a storage from before the step, only
+            the part that the step touched.
         module: Where it was made. For a weight, its gradient or its state, where the weight is.
         weight: For those three, the weight's name.
         remakes: If a replay made it, the block in which the forward pass had the same value.
@@ -103,10 +107,12 @@ class StepRecord:
         return int(load.argmax()), int(load.max())
 
     def totals(self, time: int) -> dict[StorageKind, int]:
-        """Return the bytes of each kind that are live at a time."""
+        """Return the bytes of each kind that are live at a time. A CPU has no reserve."""
         totals = dict.fromkeys(StorageKind, 0)
         for block in self.live_at(time):
             totals[block.kind] += block.size
+        if not totals[StorageKind.RESERVE]:
+            del totals[StorageKind.RESERVE]
         return totals
 
     def live_at(self, time: int) -> list[Block]:

@@ -134,6 +134,10 @@ class Recorder:
         """The classes of the optimizers that have been counted, if there are any."""
         return " and ".join(sorted({type(each).__name__ for each in self._counted})) or None
 
+    def count(self, name: str, results: list[torch.Tensor]) -> None:
+        """Record some work that ran unwatched as one operator."""
+        self.storages.add_operator(self._operator(name), results)
+
     def count_new_state(self) -> None:
         """Add to the last record the state that its optimizers have made since."""
         self._count_outside_state()
@@ -191,7 +195,7 @@ class Recorder:
 
         def count(gradients: Any) -> None:
             if record() is self.storages.record and self.storages.on_found:
-                self.storages.add_operator(self._operator(name), tensors_in(gradients))
+                self.count(name, tensors_in(gradients))
 
         hide_from_modes(node, count)
 
@@ -279,7 +283,7 @@ class Recorder:
         for group in optimizer.param_groups:
             for weight in group["params"]:
                 if not torch.nn.parameter.is_lazy(weight):
-                    ref = self.storages.touch(weight)
+                    ref = next(map(self.storages.touch, parts_of(weight)), None)
                     yield (weight, ref.block.weight, ref.block.module) if ref else (weight, "", "")
 
 

@@ -2,7 +2,9 @@
 
 1. A storage counts once, however many tensors view it. Nothing here keeps one alive.
 2. One that no operator made was there from the step's start, and only its viewed bytes count.
-3. A block never shrinks, so `live_bytes` may err only on the high side.
+   But one that only a backward pass meets, and that dies in the step, is a collective's own copy.
+3. A block never shrinks. A storage that we are told has been resized gets a new one.
+4. On a GPU, a block has the size that the allocator reserves for it.
 """
 
 import weakref
@@ -10,7 +12,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import torch
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from onert_backend.hosts.torch.cuda_allocator import PARTLY_FILLED_BYTES, CachingAllocator
 from onert_backend.hosts.torch.dispatching import is_wrapper, unwatched
 from onert_backend.hosts.torch.record import (
     Block,
@@ -41,8 +45,15 @@ _SPARSE_PARTS = {
 
 
 def parts_of(tensor: torch.Tensor) -> list[torch.Tensor]:
-    """Return the dense tensors that hold a sparse one. Any other tensor is its own only part."""
-    if tensor.layout not in _SPARSE_PARTS or is_wrapper(type(tensor)):
+    """Return the dense tensors that hold a sparse one, or a wrapper such as a `DTensor`.
+
+    Any other tensor is its own only part.
+    """
+    if is_wrapper(type(tensor)):
+        names = tensor.__tensor_flatten__()[0] if is_traceable_wrapper_subclass(tensor) else ()
+        inner = (getattr(tensor, name) for name in names)
+        return [part for each in inner if isinstance(each, torch.Tensor) for part in parts_of(each)]
+    if tensor.layout not in _SPARSE_PARTS:
         return [tensor]
     with unwatched(), torch.no_grad():
         return [getattr(tensor, name)() for name in _SPARSE_PARTS[tensor.layout]]
@@ -61,11 +72,18 @@ def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
 class StorageRef(weakref.ref[torch.UntypedStorage]):
     """A weak reference to a storage. PyTorch keeps a storage's Python object for all its life."""
 
-    __slots__ = ("block", "key", "views")
+    __slots__ = ("block", "key", "met_in_backward", "views")
 
     block: Block
     key: int
+    met_in_backward: int | None  # when, if no operator made it (2)
     views: dict[int, int] | None  # the bytes touched from each offset, while that is not all
+
+    def __call__(self) -> torch.UntypedStorage | None:
+        storage = super().__call__()
+        if storage is not None:
+            storage._fix_weakref()  # In torch 2.9 it would neither count as a use nor stay alive.
+        return storage
 
 
 class StorageTracker:
@@ -77,14 +95,21 @@ class StorageTracker:
         self.on_death: Callable[[Block], None] | None = None
         self.on_found: Callable[[StorageRef], None] | None = None  # given a storage that was there
         self._refs: dict[int, StorageRef] = {}
+        self._allocator = CachingAllocator()
+        self._gpus: dict[str, None] = {}  # that any step has used
 
     def begin(self) -> None:
         """Start a new record, with what lasts from the one before."""
         self.record = StepRecord()
         self.live_bytes = 0
+        for device in self._gpus:
+            self._add_reserve(device)
         for ref in list(self._refs.values()):
             if ref.block.kind in _LASTING:
                 ref.block = replace(ref.block, operator="", born=0, died=-1)
+                if ref.views is None and (storage := ref()) is not None:
+                    # It may have been resized since.
+                    ref.block.size = self.counted(storage.nbytes(), ref.block.device)
                 self.record.blocks.append(ref.block)
                 self.live_bytes += ref.block.size
             else:
@@ -96,6 +121,10 @@ class StorageTracker:
             if block.died < 0:
                 block.died = len(self.record.operators)
         return self.record
+
+    def counted(self, size: int, device: object) -> int:
+        """Return what a storage of so many bytes counts for on a device."""
+        return self._allocator.reserved_for(size) if self._allocator.serves(str(device)) else size
 
     def refs(self) -> list[StorageRef]:
         """Return references to the live storages."""
@@ -117,6 +146,8 @@ class StorageTracker:
                 tensor, storage, StorageKind.WEIGHTS if is_weight else StorageKind.INPUTS
             )
             ref.views = {}
+            if torch._C._current_graph_task_id() >= 0:
+                ref.met_in_backward = len(self.record.operators)
             if is_weight and tensor.grad is not None:
                 self.label(tensor.grad, StorageKind.GRADIENTS)
             if self.on_found:
@@ -125,12 +156,36 @@ class StorageTracker:
             self._widen(ref, ref.views, tensor, storage.nbytes())
         return ref
 
+    def touch_storage(self, storage: torch.UntypedStorage) -> None:
+        """Count a storage that is known by no tensor, as bytes."""
+        if self.find(storage) is None:
+            with unwatched():
+                self.touch(torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage))
+
+    def follow_resize(self, ref: StorageRef) -> None:
+        """End the block of a storage that has been resized, and begin another."""
+        storage = ref()
+        assert storage is not None
+        now = len(self.record.operators)
+        old = ref.block
+        ref.block = replace(old, size=0, born=now, remakes=None)
+        ref.views = None
+        old.died = now
+        self.live_bytes -= old.size
+        self.record.blocks.append(ref.block)
+        self._resize(ref.block, storage.nbytes())
+
     def add_operator(self, operator: RecordedOperator, results: list[torch.Tensor]) -> None:
         """Note that an operator has run, and count its results."""
         self.record.operators.append(operator)
         for result in results:
             for part in parts_of(result):
                 self._count_result(part, operator)
+
+    def forget(self, storage: torch.UntypedStorage) -> None:
+        """End a storage's block. The operator that is about to be added makes it anew."""
+        if ref := self.find(storage):
+            self._leave(ref)
 
     def label(
         self, tensor: torch.Tensor, kind: StorageKind, weight: str = "", module: str = ""
@@ -159,6 +214,7 @@ class StorageTracker:
     ) -> StorageRef:
         ref = StorageRef(storage, self._leave)
         ref.key = id(storage)
+        ref.met_in_backward = None
         ref.views = None
         ref.block = Block(
             size=0,
@@ -170,7 +226,18 @@ class StorageTracker:
         )
         self._refs[ref.key] = ref
         self.record.blocks.append(ref.block)
+        device = ref.block.device
+        if self._allocator.serves(device) and device not in self._gpus:
+            self._gpus[device] = None
+            self._add_reserve(device)
         return ref
+
+    def _add_reserve(self, device: str) -> None:
+        size = PARTLY_FILLED_BYTES
+        kind = StorageKind.RESERVE
+        reserve = Block(size=size, shape=(size,), dtype="uint8", device=device, kind=kind, died=-1)
+        self.record.blocks.append(reserve)
+        self.live_bytes += size
 
     def _widen(
         self, ref: StorageRef, views: dict[int, int], tensor: torch.Tensor, whole: int
@@ -189,6 +256,7 @@ class StorageTracker:
         self._resize(ref.block, size)
 
     def _resize(self, block: Block, size: int) -> None:
+        size = self.counted(size, block.device)
         if size > block.size:
             self.live_bytes += size - block.size
             block.size = size
@@ -198,5 +266,8 @@ class StorageTracker:
             return
         ref.block.died = len(self.record.operators)
         self.live_bytes -= ref.block.size
+        if ref.met_in_backward is not None and ref.block.kind is StorageKind.INPUTS:
+            ref.block.born = ref.met_in_backward
+            ref.block.kind = StorageKind.GRADIENTS
         if self.on_death:
             self.on_death(ref.block)

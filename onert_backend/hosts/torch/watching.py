@@ -73,4 +73,5 @@ class StepObserver:
             optimizer=self._recorder.optimizer_names,
             extra_work=extra_work,
             notes=(note,),
+            miss=self._manager.miss if self._manager else None,
         )

@@ -5,10 +5,8 @@ from functools import partial
 
 import pytest
 import torch
-from torch import nn
 from torch.autograd.function import _SingleLevelFunction
 from torch.autograd.graph import saved_tensors_hooks
-from torch.distributed.fsdp import fully_shard
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.testing._internal.two_tensor import TwoTensor
@@ -18,12 +16,10 @@ from onert_backend.hosts.torch import planned
 from tests.hosts.torch.training import (
     ACTIVATION,
     ROOMY,
-    ROWS,
     WIDTH,
     Training,
     bits,
     compare,
-    on_two_ranks,
     stack,
 )
 
@@ -309,27 +305,3 @@ def test_watching_does_not_switch_off_a_derivatives_own_check():
     for each in (step, planned(step)):
         with pytest.raises(RuntimeError, match="ill-defined"):
             each()
-
-
-def rank_main(rank, store):
-    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
-    torch.manual_seed(rank)
-    batches = [torch.randn(ROWS, WIDTH) for _ in range(3)]
-
-    def build():
-        blocks = (nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU()) for _ in range(8))
-        return fully_shard(nn.Sequential(*map(fully_shard, blocks)))
-
-    def train(capacity):
-        training = Training(build, capacity=capacity).train(batches)
-        weights = [weight.full_tensor() for weight in training.model.parameters()]
-        return training.step, bits(*training.results, *weights)
-
-    step, ours = train(10 * ACTIVATION)
-    assert ours == train(None)[1]
-    assert step.stats.extra_work > 0
-    torch.distributed.destroy_process_group()
-
-
-def test_two_ranks_under_fsdp2_keep_their_bits(tmp_path):
-    assert on_two_ranks("tests.hosts.torch.test_around_the_dispatcher", tmp_path).endswith("same")

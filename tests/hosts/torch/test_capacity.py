@@ -7,11 +7,13 @@ from functools import partial
 import pytest
 import torch
 import transformers as hf
+from torch import nn
+from torch.nn.functional import alpha_dropout
 
 import onert_backend as ob
 from examples.train_within import profiled
 from onert_backend.hosts.torch import planned, wrapper
-from onert_backend.hosts.torch.recomputing import schedule
+from onert_backend.hosts.torch.recomputing import eviction, schedule
 from tests.hosts.torch.training import (
     ACTIVATION,
     ROWS,
@@ -19,6 +21,7 @@ from tests.hosts.torch.training import (
     Training,
     bits,
     mean_square,
+    sine_that,
     stack,
 )
 from tests.hub import download
@@ -97,6 +100,84 @@ def test_capacity_out_of_reach_warns_once_and_goes_on_at_the_least(caplog):
     assert allocated <= least <= 0.6 * measured([ROWS] * 2, None)[1]
     assert all(kind in warning for kind in ("weights", "optimizer state", "activations"))
     assert Training(capacity=least).train().step.stats.fits
+
+
+def sizes_in(text):
+    return [int(size.replace(",", "")) for size in re.findall(r"([\d,]+) bytes", text)]
+
+
+MISSES = {
+    "deep": partial(stack, depth=24),
+    "residual": partial(stack, lambda layer, x: x + layer.norm(x).sin().tanh()),
+    "masks that are made first": partial(stack, lambda layer, x: alpha_dropout(x, training=True)),
+}
+
+
+@heap
+@pytest.mark.parametrize("name", MISSES)
+def test_miss_peaks_within_a_tenth_of_the_smallest_capacity_that_fits(name):
+    def stats(capacity):
+        return Training(MISSES[name], capacity=capacity).train([ROWS] * 2).step.stats
+
+    peak = stats(ACTIVATION).peak_bytes
+    assert peak < 9 * ACTIVATION
+    assert not stats(int(peak / 1.1)).fits
+
+
+@heap
+def test_miss_does_not_take_time_that_grows_with_the_square_of_the_depth(monkeypatch):
+    monkeypatch.setattr(eviction, "_THRASHING_REPLAYS", 0)
+    depth, replays = 40, []
+    with sine_that(lambda result, is_replay: replays.append(is_replay)):
+        Training(partial(stack, depth=depth), capacity=1).train([ROWS])
+    at_the_least = depth**2 / 2
+    assert sum(replays) < at_the_least / 2
+
+
+@heap
+def test_miss_gives_its_advice_in_bytes(caplog, tmp_path):
+    capacity = 3 * ACTIVATION
+    step = Training(capacity=capacity).train().step
+    (warning,) = caplog.messages
+    _, least, *_, estimate = sizes_in(warning)
+    parts = int(re.search(r"over (\d+) parts", warning)[1])
+
+    assert step.stats.peak_bytes <= least < 1.01 * step.stats.peak_bytes
+    smaller = Training(capacity=capacity).train([ROWS // parts] * 2).step.stats
+    assert smaller.fits
+    assert estimate <= capacity
+
+    step.write_report(tmp_path / "step.html")
+    page = (tmp_path / "step.html").read_text()
+    assert step.stats.peak_bytes <= int(re.search(r"capacity=(\d+)", page)[1]) <= least
+    assert "though one may exist" in page
+
+
+@heap
+def test_miss_says_when_no_batch_would_fit(caplog):
+    Training(capacity=1000).train()
+    assert "no smaller one will fit" in caplog.text
+
+
+@heap
+def test_much_larger_need_is_warned_of_again(caplog):
+    Training(capacity=ACTIVATION).train([ROWS, ROWS + 8, 2 * ROWS])
+    first, second = (sizes_in(message)[1] for message in caplog.messages)
+    assert second > 1.5 * first
+
+
+@heap
+def test_capacity_leaves_room_for_a_convolutions_own_copies():
+    def build():
+        return nn.Sequential(
+            *(nn.Sequential(nn.Conv2d(8, 8, 3, padding=1), nn.GELU()) for _ in range(6))
+        )
+
+    batches = [torch.randn(4, 8, 32, 32)] * 3
+    capacity = 9 * batches[0].nbytes
+    ours, peak = measured(batches, capacity, build=build)
+    assert ours.step.stats.fits
+    assert batches[0].nbytes + peak <= capacity
 
 
 @heap

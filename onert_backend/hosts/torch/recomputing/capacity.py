@@ -1,6 +1,7 @@
 """Holding steps within a capacity: when to plan, and what to tell the user.
 
-1. The limit that steps keep to is the capacity, until a step shows that it cannot be met.
+1. The limit that steps keep to is the capacity, until a call cannot be made within it. Then it
+   is what that call took, with all else dropped.
 2. Once a step has gone over, the statistics and the report both say so for good.
 3. Training goes on whatever fails in planning, since evicting needs no schedule.
 """
@@ -18,9 +19,10 @@ from onert_backend.errors import OnertBackendError
 from onert_backend.hosts.torch.compiling import has_compiled
 from onert_backend.hosts.torch.recomputing.estimates import CallEstimates
 from onert_backend.hosts.torch.recomputing.eviction import EvictionPolicy
+from onert_backend.hosts.torch.recomputing.miss import Miss
 from onert_backend.hosts.torch.recomputing.schedule import ReplaySchedule, plan_schedule
 from onert_backend.hosts.torch.recomputing.tape import Tape
-from onert_backend.hosts.torch.record import StepRecord, StorageKind
+from onert_backend.hosts.torch.record import StepRecord
 from onert_backend.hosts.torch.recorder import Recorder
 
 _logger = logging.getLogger(__name__)
@@ -28,6 +30,11 @@ _logger = logging.getLogger(__name__)
 _MAX_SCHEDULES = 8
 _PROMPT_PLANS = 4  # After so many, each plan doubles the steps to wait for the next.
 _LOOSE_FIT = 0.8  # A step below this share of its schedule's bytes deserves one of its own.
+_WORTH_TELLING = 1.1  # times the size in the last warning
+_CAME_LATE = (
+    "The step does not fit its capacity of %s. It took %s, since it came late to tensors that had "
+    "been there all along. Later steps allow for them."
+)
 _RUNS_EAGERLY = (
     "Under a capacity, what torch.compile wraps runs eagerly: its fused kernels can be neither "
     "counted nor replayed. To keep it compiled, give no capacity, and set "
@@ -50,16 +57,19 @@ class CapacityManager:
     Attributes:
         fullest: A step and its extra work: the one with the highest peak. While all steps fit,
             those up to the last that evicted give way to the planned ones after it.
+        miss: What is known of the least capacity, once a call has had no room.
     """
 
     def __init__(self, capacity: int, recorder: Recorder) -> None:
         self.stats = CapacityStats()
         self.fullest: tuple[StepRecord, float] | None = None
+        self.miss: Miss | None = None
+        self._size_told = 0
         self._peak_to_beat = 0
         self._capacity = capacity
         self._limit = capacity
         self._recorder = recorder
-        self._estimates = CallEstimates()
+        self._estimates = CallEstimates(recorder.storages)
         self._schedules: list[ReplaySchedule] = []  # the oldest first
         self._plans = 0
         self._steps_to_wait = 0
@@ -70,7 +80,7 @@ class CapacityManager:
         storages = self._recorder.storages
         tightest_first = sorted(self._schedules, key=lambda schedule: schedule.size)
         policy = EvictionPolicy(storages, self._limit, tightest_first, self._recorder.unseen)
-        tape = Tape(storages, policy, self._estimates)
+        tape = Tape(self._recorder, policy, self._estimates)
         with (
             torch.autograd.set_multithreading_enabled(False),  # A GPU's backward pass stays here.
             self._recorder.step(inputs, tape),
@@ -85,8 +95,7 @@ class CapacityManager:
         self._review(policy, storages.record)
 
     def _review(self, policy: EvictionPolicy, record: StepRecord) -> None:
-        time, peak = record.peak()
-        did_fit = self.stats.fits is not False
+        _, peak = record.peak()
         self._count(policy, record, peak)
         needs_plan = peak > self._limit or _is_ill_served(policy)
         self._limit = policy.limit
@@ -94,22 +103,33 @@ class CapacityManager:
         schedule = None
         if needs_plan and self._steps_to_wait <= 0:
             schedule = self._plan(policy, record.repeated())
-        if peak <= self._capacity:
+        if peak > self._capacity and peak == self.stats.peak_bytes:
+            self._note_miss(record, schedule)
+
+    def _note_miss(self, record: StepRecord, schedule: ReplaySchedule | None) -> None:
+        """Find the least capacity that will do, and say so unless much the same has been said."""
+        if self._limit <= self._capacity:
+            if not self._size_told:
+                self._size_told = self._capacity
+                _logger.warning(_CAME_LATE, *map(format_bytes, (self._capacity, record.peak()[1])))
             return
-        # With the capacity lost anyway, do not thrash to get below what a schedule reaches.
-        if schedule and schedule.peak > self._capacity:
-            self._limit = max(self._limit, schedule.peak)
+        repeated = record.repeated()  # A first step has less than later ones.
+        time, peak = repeated.peak()
+        if schedule and schedule.peak < peak:
             time = schedule.peak_time
-        if did_fit:
-            _logger.warning("%s", self._explain_miss(record.repeated(), time, peak))
+            peak = schedule.peak
+        least = max(peak, self._limit)
+        self.miss = Miss.of(repeated, time, capacity=self._capacity, least=least)
+        if least > _WORTH_TELLING * self._size_told:
+            self._size_told = least
+            _logger.warning("%s", self.miss.warning)
 
     def _count(self, policy: EvictionPolicy, record: StepRecord, peak: int) -> None:
-        work = policy.work
         most = max(peak, self.stats.peak_bytes)
         self.stats = CapacityStats(
             fits=most <= self._capacity,
             peak_bytes=most,
-            extra_work=work.replayed / work.total if work.total else 0,
+            extra_work=policy.work.extra,
         )
         is_unplanned_fit = self.stats.fits and policy.evictions
         if is_unplanned_fit or peak >= self._peak_to_beat:
@@ -135,26 +155,6 @@ class CapacityManager:
         others = [each for each in self._schedules if each is not older]
         self._schedules = [*others, schedule][-_MAX_SCHEDULES:]
         return schedule
-
-    def _explain_miss(self, record: StepRecord, time: int, peak: int) -> str:
-        opening = f"The step does not fit its capacity of {format_bytes(self._capacity)}."
-        if self._limit <= self._capacity:
-            return (
-                f"{opening} It took {format_bytes(peak)}, since it came late to tensors that had "
-                "been there all along. Later steps allow for them."
-            )
-        totals = record.totals(time)
-        others = sum(size for kind, size in totals.items() if kind is not StorageKind.ACTIVATIONS)
-        least = max(self._limit, others)
-        totals[StorageKind.ACTIVATIONS] = least - others
-        parts = ", ".join(f"{kind} {format_bytes(size)}" for kind, size in totals.items() if size)
-        largest = max(record.live_at(time), key=lambda block: block.size, default=None)
-        culprit = f"The largest tensor is {largest.name}. " if largest else ""
-        return (
-            f"{opening} The least that was found for it is {format_bytes(least)}, and it goes on "
-            f"at that: {parts}. {culprit}"
-            "A smaller batch with accumulated gradients would take less."
-        )
 
 
 def _is_ill_served(policy: EvictionPolicy) -> bool:

@@ -6,22 +6,27 @@
    way to write it. Its fingerprint is taken then.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Container
 from dataclasses import dataclass
 
 from onert_backend.hosts.torch.recomputing.history import UNPACK, LiveRange, StepHistory, TapeEntry
+from onert_backend.hosts.torch.recomputing.polling import PolledDict
+from onert_backend.hosts.torch.recomputing.pricing import EvictionPrices
 from onert_backend.hosts.torch.recomputing.schedule import ReplaySchedule
 from onert_backend.hosts.torch.recomputing.values import (
     StorageValue,
-    alive,
     is_externally_writable,
 )
 from onert_backend.hosts.torch.storages import StorageTracker
 
-# Replay time, over that of the forward pass, ...
-_CAUTION = 1.0  # past which no more room is left for tensors that the step may never touch
-_THRASHING = 4.0  # past which a limit that is broken anyway is raised
-_RELIEF = 1 / 16  # of the values' bytes, by which it is raised
+# Past this much replay time, over that of the forward pass, no more room is left for tensors that
+# the step may never touch.
+_CAUTION = 1.0
+
+# A limit that is broken anyway is raised after each so many replays, ...
+_THRASHING_REPLAYS = 10_000
+_THRASHING_PER_VALUE = 4  # or so many for each value, if that is more, ...
+_RELIEF = 1 / 16  # by this share of the values' bytes.
 
 
 @dataclass
@@ -31,6 +36,13 @@ class WorkTimes:
     total: float = 0  # of the step's own calls
     forward: float = 0  # of those that can be replayed
     replayed: float = 0
+    repeated_in_strips: float = 0  # by the loss's backward pass, and so a part of the total
+
+    @property
+    def extra(self) -> float:
+        """The time spent computing again, over that of the plain step."""
+        plain = self.total - self.repeated_in_strips
+        return (self.replayed + self.repeated_in_strips) / plain if plain > 0 else 0
 
 
 class EvictionPolicy:
@@ -60,8 +72,10 @@ class EvictionPolicy:
         self._matching = schedules
         self._unseen = unseen
         self._is_limit_broken = False
+        self._replays = 0  # since the limit was last relieved
         self._held: set[StorageValue] = set()
-        self._shared: set[StorageValue] = set()  # held, and perhaps still used by a tensor
+        self._shared = PolledDict[StorageValue, None]()  # held, and perhaps still used by a tensor
+        self._prices = EvictionPrices()
         self._unpacks = 0
         self._position = 0  # the number of the value that the step is working near
 
@@ -69,6 +83,11 @@ class EvictionPolicy:
     def schedule(self) -> ReplaySchedule | None:
         """The one that the step has matched so far, if any."""
         return self._matching[0] if self._matching else None
+
+    @property
+    def turn(self) -> int:
+        """That in which fingerprints are taken."""
+        return self.schedule.steps_served if self.schedule else 0
 
     def note(self, entry: TapeEntry, interval: LiveRange, seconds: float = 0) -> None:
         """Add an entry to the history, and go on with the schedules that expect it."""
@@ -99,36 +118,50 @@ class EvictionPolicy:
 
     def review_shared(self) -> None:
         """Review the values that the step's own code has let go of. Our hold hides their death."""
-        for value in list(self._shared):
+        for value in self._shared.due():
             if value.is_unshared():
                 self.history.released.setdefault(value.number, len(self._storages.record.operators))
                 self.review(value)
-                self._shared.discard(value)
+                self._shared.pop(value, None)
 
     def hold(self, value: StorageValue) -> None:
         """Keep a value in memory, and review it once no tensor uses it."""
         value.held = value.storage
         self._held.add(value)
-        self._shared.add(value)
+        self._shared[value] = None
 
     def release(self, value: StorageValue) -> None:
         value.held = None
         self._held.discard(value)
-        self._shared.discard(value)
+        self._shared.pop(value, None)
+
+    def is_short_of(self, size: int) -> bool:
+        """Whether values are being dropped, or would be for so many bytes more."""
+        is_dropping = self.schedule is not None or self.evictions > 0
+        return is_dropping or self._storages.live_bytes + size > self._aim()
 
     def make_room(self, size: int, in_use: Container[StorageValue] = ()) -> None:
-        """Evict until there is room for so many bytes more or, failing that, raise the limit."""
+        """Evict until there is room for so many bytes more, or nothing is left to evict."""
+        self._relieve()
         aim = self._aim() - size
         while self._storages.live_bytes > aim:
             unused = (each for each in list(self._held) if each not in in_use)
             choices = [each for each in unused if each.is_unshared() and _may_drop(each)]
             if not choices:
                 break
-            self._drop(self._cheapest(choices))
-            self.evictions += 1
-        needed = self._storages.live_bytes + size
-        if needed > self.limit:
-            self.limit = needed
+            for value in self._prices.cheapest(choices, self._position):
+                self._drop(value)
+                self.evictions += 1
+
+    def note_replay(self, seconds: float) -> None:
+        self.work.replayed += seconds
+        self._replays += 1
+        self.note_load()
+
+    def note_load(self) -> None:
+        """Raise the limit to what is live after a call, for which all the room has been made."""
+        if self._storages.live_bytes > self.limit:
+            self.limit = self._storages.live_bytes
             self._is_limit_broken = True
 
     def close(self) -> None:
@@ -136,60 +169,23 @@ class EvictionPolicy:
             self.release(value)
 
     def _drop(self, value: StorageValue) -> None:
-        value.take_fingerprint(turn=self.schedule.steps_served if self.schedule else 0)
+        value.take_fingerprint(self.turn)
         self.release(value)
+
+    def _relieve(self) -> None:
+        """At its least, a long chain takes time that grows with the square of its length."""
+        patience = max(_THRASHING_REPLAYS, _THRASHING_PER_VALUE * len(self.history.sizes))
+        if self._is_limit_broken and self._replays > patience:
+            self._replays = 0
+            self.limit += int(_RELIEF * sum(self.history.sizes))
 
     def _aim(self) -> int:
         work = self.work
-        if self._is_limit_broken and work.replayed > _THRASHING * work.forward:
-            return self.limit + int(_RELIEF * sum(self.history.sizes))
         if self.schedule is None and work.replayed <= _CAUTION * work.forward:
             return self.limit - sum(self._unseen.values())
         return self.limit
-
-    def _cheapest(self, choices: list[StorageValue]) -> StorageValue:
-        """Return the value that costs least to recompute, for its bytes and the wait until its use.
-
-        A dropped value lengthens every replay that passes through it, so its cost is that of the
-        longest run of missing values that it would join.
-        """
-        above: dict[StorageValue, float] = {}
-        below: dict[StorageValue, float] = {}
-
-        def price(value: StorageValue) -> tuple[float, int]:
-            seconds = _chain(value, above, _inputs) + _chain(value, below, _outputs)
-            wait = 1 + abs(self._position - value.number)
-            return seconds / (wait * value.size + 1), value.number
-
-        return min(choices, key=price)
 
 
 def _may_drop(value: StorageValue) -> bool:
     """Rule 3."""
     return not value.saved or (value.is_unshared() and not is_externally_writable(value.storage))
-
-
-def _inputs(value: StorageValue) -> list[StorageValue]:
-    return value.recipe.reads if value.recipe else []
-
-
-def _outputs(value: StorageValue) -> list[StorageValue]:
-    return [output for recipe in alive(value.readers) for output in alive(recipe.writes)]
-
-
-def _chain(
-    start: StorageValue,
-    known: dict[StorageValue, float],
-    neighbours: Callable[[StorageValue], list[StorageValue]],
-) -> float:
-    """Return the seconds of the longest run of missing values that goes on from one."""
-    stack = [start]
-    while stack:
-        value = stack[-1]
-        missing = [each for each in neighbours(value) if each.storage is None]
-        if waiting := [each for each in missing if each not in known]:
-            stack += waiting
-            continue
-        own = value.recipe.estimate.seconds if value.recipe else 0
-        known[stack.pop()] = own + max((known[each] for each in missing), default=0)
-    return known[start]

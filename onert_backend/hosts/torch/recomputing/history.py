@@ -26,6 +26,7 @@ class TapeEntry(NamedTuple):
     reads: tuple[int, ...]
     sizes: tuple[int, ...] = ()  # of the values that it makes, which take the next numbers
     reuses: int | None = None
+    scratch: int = 0
 
     def covers(self, other: "TapeEntry") -> bool:
         """Whether the other is the same, on tensors that are no larger."""
@@ -81,6 +82,7 @@ class StepHistory:
         intervals: For each entry, when it began. An unpack lasts while its node has the tensors.
         seconds: For each entry, what it takes to replay.
         residences: Each stretch for which a storage had a value that could be dropped.
+        scratch: What the step's own calls took beside their results, as far as that is known.
         released: By value, when the step's own code let go of it.
     """
 
@@ -88,6 +90,7 @@ class StepHistory:
     intervals: list[LiveRange] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     residences: list[LiveRange] = field(default_factory=list)
+    scratch: list[LiveRange] = field(default_factory=list)
     released: dict[int, int] = field(default_factory=dict)
     sizes: list[int] = field(default_factory=list)
 
@@ -100,6 +103,8 @@ class StepHistory:
     def problem(self, record: StepRecord) -> StepProblem:
         """Return a task for each entry, and one more for what follows each unpack and the last."""
         during = self._background(record, delay=0)
+        for each in self.scratch:
+            during[each.start] += each.size
         before = self._background(record, delay=1)
         end = len(record.operators)
         tasks: list[Task] = []
@@ -124,7 +129,14 @@ class StepHistory:
             else:
                 writes = range(values, values + len(entry.sizes))
                 values = writes.stop
-                task = Task(int(1e9 * seconds), entry.reads, writes, True, reuses=entry.reuses)
+                task = Task(
+                    cost=int(1e9 * seconds),
+                    reads=entry.reads,
+                    writes=writes,
+                    replayable=True,
+                    reuses=entry.reuses,
+                    scratch=entry.scratch,
+                )
                 now = add(task, now, interval.end)
         add(Task(0, (), ()), now, end)
 

@@ -4,7 +4,7 @@ An operator belongs here only if all of these hold:
 
 1. Its results' bits follow from its arguments, the state in `global_state` and its generator. No
    threads race in it, as they do in `scatter_add` or, on a GPU, in `cumsum`.
-2. It sets every byte of its results, and none of them is a library's own state.
+2. It sets every byte of its results, but for one that is listed in `workspaces`.
 3. It has no effect but those that `rules` knows of.
 """
 
@@ -14,9 +14,9 @@ import torch
 
 # A name stands for all its overloads, and for its in-place form.
 _NAMES_BY_FAMILY = {
-    "elementwise, though PyTorch does not tag it so": """
-        _prelu_kernel complex floor_divide glu hardswish hardtanh log_sigmoid_forward masked_fill
-        polar rsub
+    "elementwise, though PyTorch does not tag it so in every version": """
+        _prelu_kernel complex floor_divide glu hardswish hardtanh leaky_relu log_sigmoid_forward
+        masked_fill polar rsub
     """,
     "products": """
         _trilinear addbmm addmm addmv addr baddbmm bmm convolution dot linalg_cross mm mv vdot
@@ -24,6 +24,7 @@ _NAMES_BY_FAMILY = {
     "attention": """
         _log_softmax _safe_softmax _scaled_dot_product_flash_attention_for_cpu _softmax
     """,
+    "recurrent layers": "mkldnn_rnn_layer",
     "normalization": """
         _fused_rms_norm _weight_norm_interface native_batch_norm native_group_norm
         native_layer_norm renorm

@@ -10,10 +10,17 @@ from typing import Any, NamedTuple
 import torch
 
 from onert_backend.hosts.torch.recomputing.replayable import is_listed
+from onert_backend.hosts.torch.recomputing.workspaces import WORKSPACES, Workspace
 from onert_backend.hosts.torch.recorder import OperatorCall, tensors_in
 
 # They write every element of their first argument, and read none.
 _FILLS = {"bernoulli_", "normal_", "uniform_", "exponential_", "fill_", "zero_", "copy_"}
+
+# They change how a tensor lies in its storage, and no byte. PyTorch counts that as a write.
+_RESHAPES_IN_PLACE = {"squeeze_", "t_", "transpose_", "unsqueeze_"}
+
+# They give views that each count their own writes, as for the gates of a recurrent cell.
+_UNSAFE_SPLITS = {"unsafe_split", "unsafe_split_with_sizes"}
 
 # In training they update these arguments, though their schemas do not say so.
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
@@ -36,6 +43,7 @@ class ReplayRule(NamedTuple):
         is_foreign: Whether it is not PyTorch's own, so that its schema may hide a write.
         allocates: Whether any result is a new tensor.
         is_elementwise: Whether the shapes of its tensors alone decide those of its results.
+        is_gather: Whether it is the copy with which FSDP2 fills weights from their shards.
     """
 
     written: tuple[tuple[int, str], ...]
@@ -46,6 +54,10 @@ class ReplayRule(NamedTuple):
     is_batch_norm: bool
     allocates: bool
     is_elementwise: bool
+    is_gather: bool
+    is_reshape_in_place: bool
+    is_unsafe_split: bool
+    workspace: Workspace | None
 
 
 @cache
@@ -61,6 +73,7 @@ def rule_for(function: Any) -> ReplayRule:
         if argument.is_write or position in undeclared or function.namespace == "c10d"
     )
     is_in_place = written == ((0, "self"),) and len(schema.returns) == 1
+    is_unsafe_split = name in _UNSAFE_SPLITS
     return ReplayRule(
         written=written,
         is_replayable=is_listed(function) and (is_in_place or not written),
@@ -68,8 +81,12 @@ def rule_for(function: Any) -> ReplayRule:
         is_random=torch.Tag.nondeterministic_seeded in tags,
         is_fill=name in _FILLS,
         is_batch_norm=name in _BATCH_NORMS,
-        allocates=any(each.alias_info is None for each in schema.returns),
+        allocates=not is_unsafe_split and any(each.alias_info is None for each in schema.returns),
         is_elementwise=torch.Tag.pointwise in tags or name.startswith("_foreach_"),
+        is_gather=schema.name == "fsdp::split_with_sizes_copy",
+        is_reshape_in_place=name in _RESHAPES_IN_PLACE,
+        is_unsafe_split=is_unsafe_split,
+        workspace=WORKSPACES.get(name),
     )
 
 

@@ -5,6 +5,7 @@
 2. A write that autograd would refuse is refused here, since hooks switch its own check off.
 3. The tensors that one node saved are recomputed together, since they may share replays.
 4. None depends on a recipe once the step has ended.
+5. A *snapshot* is a tensor that we save where PyTorch would not have. No write reaches it.
 """
 
 import sys
@@ -20,6 +21,7 @@ from onert_backend.hosts.torch.dispatching import unwatched
 from onert_backend.hosts.torch.recomputing import rules
 from onert_backend.hosts.torch.recomputing.eviction import EvictionPolicy
 from onert_backend.hosts.torch.recomputing.history import LiveRange
+from onert_backend.hosts.torch.recomputing.polling import PolledDict
 from onert_backend.hosts.torch.recomputing.store import ValueStore
 from onert_backend.hosts.torch.recomputing.values import StorageValue, TensorLayout, alive
 
@@ -57,33 +59,39 @@ class SavedTensor:
         siblings: Those that the same node saved, this one included.
     """
 
-    def __init__(self, tensor: torch.Tensor) -> None:
+    def __init__(self, tensor: torch.Tensor, *, is_snapshot: bool = False) -> None:
         self.tensor = tensor
+        self.is_snapshot = is_snapshot
         self.input: SavedInput | None = None
         self.value: StorageValue | None = None
         self.siblings: Siblings = []
         self.is_filled = True
         self._version = tensor._version
 
-    def stand_for(
-        self, value: StorageValue, siblings: "Siblings", on_death: Callable[..., None]
-    ) -> None:
+    def stand_for(self, value: StorageValue, on_death: Callable[..., None]) -> None:
         """Let go of the data, which can be had from a value."""
+        siblings = self.siblings
 
-        def leave(reference: weakref.ref[SavedTensor]) -> None:
+        def die(reference: weakref.ref[SavedTensor]) -> None:
             value.saved.remove(reference)
             on_death(value, siblings)
 
         self.value = value
-        self.siblings = siblings
         self._layout = TensorLayout.of(self.tensor)
-        siblings.append(weakref.ref(self))
-        value.saved.append(weakref.ref(self, leave))
+        value.saved.append(weakref.ref(self, die))
         self.empty()
 
     def fill(self, storage: UntypedStorage) -> None:
         self.tensor.data = self._layout.on(storage)
         self.is_filled = True
+
+    def leave_value(self, storage: UntypedStorage | None) -> None:
+        """Stop standing for a value, and have a storage for good or, with None, nothing."""
+        assert self.value is not None
+        self.value.saved.remove(weakref.ref(self))
+        self.value = None
+        if storage is not None:
+            self.fill(storage)
 
     def empty(self) -> None:
         self.tensor.data = self.tensor.new_empty(0)
@@ -100,8 +108,8 @@ class SavedTensor:
             )
         if self.value is None and not self.is_filled:
             raise StateError(
-                "This graph is from a step that raised, and its activations are gone. Run the "
-                "forward pass again."
+                "This graph is from a step that raised, or that ended with its weights sharded, "
+                "and its activations are gone. Run both passes in one step."
             )
 
 
@@ -115,7 +123,7 @@ class SavedTensorHooks:
         self._store = store
         self._policy = policy
         self._droppable = weakref.WeakSet[SavedTensor]()
-        self._inputs: dict[int, SavedInput] = {}  # that are reachable, by their tensor's `id`
+        self._inputs = PolledDict[int, SavedInput]()  # that are reachable, by their tensor's `id`
         self._whole_inputs = weakref.WeakSet[SavedInput]()  # Their storages stay in any case.
         self._saving_node = -1  # its sequence number
         self._saving: Siblings = []
@@ -133,7 +141,9 @@ class SavedTensorHooks:
             saved = SavedTensor(tensor.detach())
             if _is_input(tensor):
                 saved.input = self._inputs.setdefault(id(tensor), SavedInput(tensor))
-            saved.stand_for(value, self._saving, self._on_death)
+            saved.siblings = self._saving
+            saved.siblings.append(weakref.ref(saved))
+            saved.stand_for(value, self._on_death)
         self._droppable.add(saved)
         self._policy.review(value)
         return saved
@@ -147,9 +157,41 @@ class SavedTensorHooks:
                 return saved.input.tensor
             return saved.tensor if saved.value is None else saved.tensor.detach()
 
+    def follow_write(self, handed: list[SavedTensor], value: StorageValue) -> None:
+        """Let tensors that were filled for a write to their storage stand for what it has now."""
+        with unwatched():
+            for saved in handed:
+                if not saved.is_snapshot:
+                    saved.stand_for(value, self._on_death)
+        self._policy.review(value)
+
+    def snapshot(self, tensor: torch.Tensor) -> SavedTensor | None:
+        """Save what a plain tensor has now, if that could be recomputed after a write."""
+        value = self._store.value_of(tensor)
+        if value is None or value.is_root:
+            return None
+        with unwatched():
+            with_own_version = TensorLayout.of(tensor).on(tensor.untyped_storage())
+            saved = SavedTensor(with_own_version, is_snapshot=True)
+            saved.stand_for(value, self._on_death)
+        self._droppable.add(saved)
+        value.take_fingerprint(self._policy.turn)
+        self._policy.review(value)
+        return saved
+
+    def fill_snapshot(self, saved: SavedTensor) -> None:
+        """Fill a snapshot for good, with a storage that nothing else can see."""
+        if (value := saved.value) is None:
+            return
+        with unwatched():
+            self._empty_filled()
+            interval = self._store.fetch([value])
+            self._store.part_from(value, saved)
+            interval.end = self._store.now
+
     def release_inputs(self) -> None:
         """Let go of the inputs whose `data` nobody can assign any more."""
-        for key in reversed(list(self._inputs)):  # A view refers to its base, which is older.
+        for key in self._inputs.due():  # A view refers to its base, which is older.
             if not self._inputs[key].is_reachable():
                 self._inputs.pop(key).let_go()
 
@@ -162,6 +204,8 @@ class SavedTensorHooks:
         with unwatched():
             for value in self.values():
                 self._store.hand_over(value)
+                for snapshot in alive(value.saved):
+                    snapshot.leave_value(None)
             for saved_input in (*self._inputs.values(), *self._whole_inputs):
                 saved_input.let_go()
         self._inputs.clear()
@@ -177,11 +221,15 @@ class SavedTensorHooks:
             self._whole_inputs.add(saved.input)
         return saved
 
-    def _fill(self, siblings: Siblings) -> None:
+    def _empty_filled(self) -> None:
+        """Let go of what the last node had."""
         for saved in alive(self._filled):  # They outlive their node if the graph is retained.
             if saved.value is not None:
                 saved.empty()
         self.release_inputs()
+
+    def _fill(self, siblings: Siblings) -> None:
+        self._empty_filled()
         wanted = [saved for saved in alive(siblings) if saved.value is not None]
         self._filled_for = self._store.fetch([saved.value for saved in wanted])
         self._filled = siblings

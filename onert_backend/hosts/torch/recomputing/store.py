@@ -9,6 +9,7 @@
 
 import weakref
 from collections import Counter
+from typing import TYPE_CHECKING
 
 import torch
 from torch import UntypedStorage
@@ -20,14 +21,18 @@ from onert_backend.hosts.torch.recomputing.values import (
     Recipe,
     StorageValue,
     alive,
+    can_recompute,
+    deepest_first,
     dependents,
     is_externally_writable,
-    oldest_first,
     replay_order,
 )
 from onert_backend.hosts.torch.record import Block, RecordedOperator, StepPhase, StorageKind
 from onert_backend.hosts.torch.recorder import results_in
 from onert_backend.hosts.torch.storages import StorageRef, StorageTracker, storage_of
+
+if TYPE_CHECKING:
+    from onert_backend.hosts.torch.recomputing.saved_tensors import SavedTensor
 
 _COPY = RecordedOperator("clone", "", StepPhase.REPLAY)
 
@@ -70,7 +75,8 @@ class ValueStore:
         if value.is_root:
             is_doubtful = value.is_stale()
         else:
-            is_doubtful = tensor._version != value.version or is_externally_writable(storage)
+            has_other_version = value.version not in (tensor._version, None)
+            is_doubtful = has_other_version or is_externally_writable(storage)
         if is_doubtful:
             self._keep(value)
             return None
@@ -113,15 +119,31 @@ class ValueStore:
 
     @unwatched()
     def hand_over(self, value: StorageValue) -> None:
-        """Fill a value's saved tensors for good or, if it is not in memory, give them up."""
+        """Fill a value's saved tensors for good or, if it is not in memory, give them up.
+
+        Snapshots go on standing for the value, since its storage may be written.
+        """
         storage = value.storage
-        if value.saved and value.location is not None:
+        handed = [saved for saved in alive(value.saved) if not saved.is_snapshot]
+        if handed and value.location is not None:
             self._saved_whole.add(value.location.block)
-        for saved in alive(value.saved):
-            saved.value = None
-            if storage is not None:
-                saved.fill(storage)
-        value.saved.clear()
+        for saved in handed:
+            saved.leave_value(storage)
+
+    @unwatched()
+    def part_from(self, value: StorageValue, snapshot: "SavedTensor") -> None:
+        """Give a snapshot its value's storage, if nothing else has a use for that, or a copy."""
+        assert value.recipe is not None
+        storage = value.storage
+        value.check_recomputed(storage, value.recipe.operator)
+        snapshot.leave_value(None)
+        if not value.saved and self._is_disposable(value):
+            self._displace(value)
+            snapshot.fill(storage)
+            return
+        self._policy.make_room(value.size, in_use=[value])
+        snapshot.fill(self._copy(storage).untyped_storage())
+        self._policy.review(value)
 
     def before_write(self, storage: UntypedStorage | None) -> None:
         """Apply rule 2 to a storage."""
@@ -137,17 +159,39 @@ class ValueStore:
         else:
             self._displace(value)
 
+    def keep_visible_results(self, storage: UntypedStorage) -> None:
+        """Apply rule 3 to what has been computed from a root, and is still used by a tensor."""
+        root = self._value_in(storage)
+        for value in dependents(root) if root else ():
+            if value.storage is not None and not value.is_unshared():
+                self._keep(value)
+
+    def after_resize(self, storage: UntypedStorage) -> None:
+        """Count a storage at its new size. Any root that is still in it stays there."""
+        if (location := self._storages.find(storage)) is None:
+            return
+        root = self._roots.pop(location.block, None)
+        self._storages.follow_resize(location)
+        if root is not None:
+            self._roots[location.block] = root
+
     def materialize(self, values: list[StorageValue]) -> None:
         """Make ordinary saved tensors of some values."""
-        if values:
-            self.fetch(values).end = self.now
-            for value in values:
-                self._keep(value)
+        if not values:
+            return
+        self.fetch(values).end = self.now
+        in_memory = {value: value.storage for value in values}
+        for value in in_memory:
+            self.hand_over(value)
+        for value in in_memory:
+            for snapshot in alive(value.saved):
+                self.part_from(value, snapshot)
+            self._displace(value)
 
     @unwatched()
     def fetch(self, wanted: list[StorageValue]) -> LiveRange:
         """Bring saved values into memory. The caller ends the range when it is done with them."""
-        wanted = oldest_first(set(wanted))
+        wanted = deepest_first(set(wanted))
         interval = LiveRange(self.now)
         self._policy.review_shared()
         self._policy.note(TapeEntry(UNPACK, tuple(value.number for value in wanted)), interval)
@@ -203,7 +247,7 @@ class ValueStore:
         saved = [value for value in values if value.saved]
         # An optimizer writes all the weights in turn, so all the copies count together.
         is_copy_smaller = self._copied_bytes + root.size < sum(value.size for value in saved)
-        if is_copy_smaller and not root.is_stale():
+        if (is_copy_smaller or not can_recompute(saved)) and not root.is_stale():
             self._copied_bytes += root.size
             self._move_to_copy(root)
             return
@@ -216,7 +260,8 @@ class ValueStore:
     @unwatched()
     def _move_to_copy(self, value: StorageValue) -> None:
         storage = value.storage
-        self._policy.make_room(value.size)
+        assert storage is not None
+        self._policy.make_room(self._storages.counted(storage.nbytes(), storage.device))
         self._displace(value)
         value.source = None
         self.place(value, self._copy(storage))
@@ -224,6 +269,7 @@ class ValueStore:
     def _copy(self, storage: UntypedStorage) -> torch.Tensor:
         tensor = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage).clone()
         self._storages.add_operator(_COPY, [tensor])
+        self._policy.note_load()
         return tensor
 
     def _replay_order(self, wanted: list[StorageValue]) -> tuple[list[Recipe], _AtHand]:
@@ -245,13 +291,13 @@ class ValueStore:
             self._policy.make_room(0, at_hand)
             self._displace(old)
         else:
-            self._policy.make_room(recipe.size, at_hand)
+            self._policy.make_room(recipe.size + recipe.estimate.scratch, at_hand)
             if old is not None:
                 inputs = at_hand | {old: self._copy(at_hand[old]).untyped_storage()}
 
         results = results_in(recipe.run(inputs))
         self._storages.add_operator(recipe.operator._replace(phase=StepPhase.REPLAY), results)
-        self._policy.work.replayed += recipe.estimate.seconds
+        self._policy.note_replay(recipe.estimate.seconds)
         for tensor, reference, first in zip(results, recipe.writes, recipe.blocks, strict=True):
             block = self.block_of(tensor)
             if block is not first:
@@ -259,10 +305,11 @@ class ValueStore:
             value = reference()
             storage = tensor.untyped_storage()
             if value is None or value.storage is not None:  # It only came with the others.
-                residence = LiveRange(self.now - 1, self.now, storage.nbytes())
+                residence = LiveRange(self.now - 1, self.now, block.size)
                 self._policy.history.residences.append(residence)
                 continue
-            value.check_recomputed(storage, recipe.operator)
+            checked = results[0] if value.is_workspace else tensor
+            value.check_recomputed(checked.untyped_storage(), recipe.operator)
             self.place(value, tensor)
             if uses[value]:
                 at_hand[value] = storage

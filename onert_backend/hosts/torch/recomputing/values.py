@@ -55,24 +55,28 @@ class StorageValue:
     """The contents of a storage between two writes.
 
     Attributes:
-        version: What PyTorch's count of writes to it should be.
+        version: What PyTorch's count of writes to it should be. None if its views count apart.
         number: Its place among the values that the step made with a recipe.
+        depth: The length of the longest chain of recipes that leads to it.
         location: The storage that has it now, if any does.
         held: That storage, while we keep it alive.
         source: A tensor through which a root was read, to notice a write that we did not see.
         fingerprint: That of its bytes, if it has been dropped while autograd had saved it.
+        is_workspace: If so, its fingerprint is that of its recipe's first result.
         turn: The one in which the fingerprint was taken.
         saved: What autograd holds in its place.
     """
 
     size: int
-    version: int
+    version: int | None
     number: int = -1
+    depth: int = 0
     recipe: "Recipe | None" = None
     location: StorageRef | None = None
     held: UntypedStorage | None = None
     source: Any = None
     fingerprint: int | None = None
+    is_workspace: bool = False
     turn: int = 0
     saved: "list[weakref.ref[SavedTensor]]" = field(default_factory=list)
     readers: "list[weakref.ref[Recipe]]" = field(default_factory=list)
@@ -106,7 +110,7 @@ class StorageValue:
             raise StateError(
                 f"An input of {_named(operator)} was changed or freed outside PyTorch's operators, "
                 "so it cannot be computed again. Change a clone of that tensor, or give no "
-                "capacity."
+                "capacity. Under FSDP2, leave the resharding of a module to FSDP2 itself."
             )
 
     def take_fingerprint(self, turn: int) -> None:
@@ -114,6 +118,11 @@ class StorageValue:
         if self.saved and self.fingerprint is None:
             self.turn = turn
             self.fingerprint = fingerprint(self.storage, turn)
+
+    def mark_as_workspace(self, first_result: torch.Tensor, turn: int) -> None:
+        self.is_workspace = True
+        self.turn = turn
+        self.fingerprint = fingerprint(first_result.untyped_storage(), turn)
 
     def check_recomputed(self, storage: UntypedStorage, operator: RecordedOperator) -> None:
         """Refuse to give autograd other bytes than those that were dropped."""
@@ -143,7 +152,7 @@ class Recipe:
     """A call that can be replayed.
 
     Attributes:
-        reads: The values among its arguments, the oldest first.
+        reads: The values among its arguments, in the order in which to recompute them.
         overwrites: The value in whose storage it works, if it works in place.
         writes: A value for each tensor that it returns.
         blocks: Where the forward pass had each of those.
@@ -187,8 +196,9 @@ def alive(references: Iterable[weakref.ref[Any]]) -> list[Any]:
     return [target for reference in list(references) if (target := reference()) is not None]
 
 
-def oldest_first(values: Iterable[StorageValue]) -> list[StorageValue]:
-    return sorted(values, key=lambda value: value.number)
+def deepest_first(values: Iterable[StorageValue]) -> list[StorageValue]:
+    """Order values for recomputing, so that none waits in memory through a longer chain."""
+    return sorted(values, key=lambda value: (-value.depth, value.number))
 
 
 def replay_order(
@@ -217,8 +227,14 @@ def replay_order(
     return list(order), at_hand
 
 
+def can_recompute(wanted: list[StorageValue]) -> bool:
+    """Whether all the roots that would be read to bring some values back are there."""
+    _, at_hand = replay_order(wanted)
+    return not any(value.is_root and value.is_stale() for value in at_hand)
+
+
 def dependents(root: StorageValue) -> list[StorageValue]:
-    """Return the values that are recomputed from one, directly or not, the oldest first."""
+    """Return the values that are recomputed from one, directly or not."""
     found: set[StorageValue] = set()
     stack = [root]
     while stack:
@@ -226,4 +242,4 @@ def dependents(root: StorageValue) -> list[StorageValue]:
             results = {value for value in alive(recipe.writes) if value.recipe is recipe}
             stack += results - found
             found |= results
-    return oldest_first(found)
+    return deepest_first(found)
