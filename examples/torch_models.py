@@ -7,6 +7,8 @@ VOCABULARY, TOKENS, SIDE, CLASSES = 4000, 128, 224, 10
 NAMES = ("MLP", "ResNet-18", "MobileNetV2", "GPT-2", "BERT")
 TEXT_MODELS = ("GPT-2", "BERT", "Llama")
 BATCHES = {"MLP": 1024, "ResNet-18": 8, "MobileNetV2": 8, "GPT-2": 16, "BERT": 16, "Llama": 16}
+BATCHES |= {"tiny-GPT-2": 8, "LSTM": 16}  # One operator's own tensors fill most of their steps.
+FULL_VOCABULARY, TIME_STEPS, FEATURES, UNITS = 50_257, 600, 8, 32
 
 _TEXT = {
     "vocab_size": VOCABULARY,
@@ -25,6 +27,16 @@ class FirstOutput(torch.nn.Module):
 
     def forward(self, inputs):
         return self.model(inputs)[0]
+
+
+class StackedLSTMs(torch.nn.ModuleList):
+    def __init__(self):
+        super().__init__(torch.nn.LSTM(width, UNITS) for width in (FEATURES, UNITS, UNITS, UNITS))
+
+    def forward(self, inputs):
+        for layer in self:
+            inputs, _ = layer(inputs)
+        return inputs
 
 
 def build(name):
@@ -46,6 +58,11 @@ def build(name):
     if name == "GPT-2":
         config = hf.GPT2Config(**_TEXT, use_cache=False, bos_token_id=0, eos_token_id=0)
         return FirstOutput(hf.GPT2LMHeadModel(config))
+    if name == "tiny-GPT-2":
+        config = hf.GPT2Config(n_layer=2, n_embd=64, n_head=2, use_cache=False)
+        return FirstOutput(hf.GPT2LMHeadModel(config))
+    if name == "LSTM":
+        return StackedLSTMs()
     if name == "BERT":
         return FirstOutput(hf.BertForMaskedLM(hf.BertConfig(**_TEXT, intermediate_size=1024)))
     config = hf.LlamaConfig(**_TEXT, intermediate_size=512, use_cache=False)
@@ -61,6 +78,10 @@ def backbone(name):
 def batch_for(name, batch=None, side=SIDE):
     """Return random inputs and labels."""
     batch = batch or BATCHES[name]
+    if name == "tiny-GPT-2":
+        return tuple(torch.randint(FULL_VOCABULARY, (batch, TOKENS)) for _ in range(2))
+    if name == "LSTM":
+        return torch.randn(TIME_STEPS, batch, FEATURES), torch.randint(UNITS, (TIME_STEPS, batch))
     if name in TEXT_MODELS:
         return torch.randint(VOCABULARY, (batch, TOKENS)), torch.randint(
             VOCABULARY, (batch, TOKENS)
