@@ -215,6 +215,17 @@ def test_step_with_room_is_left_to_pytorch(tmp_path):
     assert (uses_strips(step, tmp_path), step.stats.extra_work) == (False, 0)
 
 
+def test_miss_keeps_what_would_be_dearer_to_recompute_beside_the_logits():
+    def build():
+        wide = nn.Linear(WIDTH, 90), nn.GELU(), nn.Linear(90, WIDTH)
+        return nn.Sequential(*wide, nn.Linear(WIDTH, CLASSES))
+
+    def stats(capacity):
+        return Training(build, simple, capacity).train([ROWS] * 2).step.stats
+
+    assert not stats(int(stats(1).peak_bytes / 1.1)).fits
+
+
 def test_loss_that_outlives_its_step_keeps_its_bits():
     def gradients(wrap):
         torch.manual_seed(0)

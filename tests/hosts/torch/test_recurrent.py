@@ -55,8 +55,7 @@ LAYERS = {
 @pytest.mark.parametrize("name", LAYERS)
 def test_recurrent_layer_fits_with_the_same_bits(name):
     shape = (256, 2) if "first" in name or "both" in name else (2, 256)
-    share = 0.7 if "RNN" in name else 0.5
-    assert compare(LAYERS[name], batches=sequences(*shape), share=share).fits
+    assert compare(LAYERS[name], batches=sequences(*shape), share=0.5).fits
 
 
 def test_workspace_that_a_backward_pass_has_used_is_remade_for_the_next():

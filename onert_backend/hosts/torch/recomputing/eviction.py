@@ -28,6 +28,8 @@ _THRASHING_REPLAYS = 10_000
 _THRASHING_PER_VALUE = 4  # or so many for each value, if that is more, ...
 _RELIEF = 1 / 16  # by this share of the values' bytes.
 
+_MUCH_LARGER = 8  # times
+
 
 @dataclass
 class WorkTimes:
@@ -147,6 +149,8 @@ class EvictionPolicy:
         while self._storages.live_bytes > aim:
             unused = (each for each in list(self._held) if each not in in_use)
             choices = [each for each in unused if each.is_unshared() and _may_drop(each)]
+            if self._is_limit_broken:
+                choices = [each for each in choices if not _feeds_much_larger(each)]
             if not choices:
                 break
             for value in self._prices.cheapest(choices, self._position):
@@ -184,6 +188,14 @@ class EvictionPolicy:
         if self.schedule is None and work.replayed <= _CAUTION * work.forward:
             return self.limit - sum(self._unseen.values())
         return self.limit
+
+
+def _feeds_much_larger(value: StorageValue) -> bool:
+    """Dropping it saves little, and its replays would have to run beside a far larger gradient."""
+    return any(
+        result.storage is not None and result.size >= _MUCH_LARGER * value.size
+        for result in value.results()
+    )
 
 
 def _may_drop(value: StorageValue) -> bool:

@@ -9,7 +9,7 @@
 import heapq
 from collections.abc import Callable
 
-from onert_backend.hosts.torch.recomputing.values import StorageValue, alive
+from onert_backend.hosts.torch.recomputing.values import StorageValue
 
 _CHOICES_PER_EVICTION = 64
 _RUNS_PER_REUSE = 128
@@ -33,7 +33,8 @@ class EvictionPrices:
             self._reuses = 0
 
         def price(value: StorageValue) -> tuple[float, int]:
-            seconds = _chain(value, self._above, _inputs) + _chain(value, self._below, _outputs)
+            seconds = _chain(value, self._above, _inputs)
+            seconds += _chain(value, self._below, StorageValue.results)
             wait = 1 + abs(position - value.number)
             return seconds / (wait * value.size + 1), value.number
 
@@ -42,10 +43,6 @@ class EvictionPrices:
 
 def _inputs(value: StorageValue) -> list[StorageValue]:
     return value.recipe.reads if value.recipe else []
-
-
-def _outputs(value: StorageValue) -> list[StorageValue]:
-    return [output for recipe in alive(value.readers) for output in alive(recipe.writes)]
 
 
 def _chain(

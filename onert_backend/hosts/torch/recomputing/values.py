@@ -92,6 +92,10 @@ class StorageValue:
             return self.location()
         return self.held
 
+    def results(self) -> "list[StorageValue]":
+        """Return the values that are computed directly from it."""
+        return [result for recipe in alive(self.readers) for result in alive(recipe.writes)]
+
     def is_unshared(self) -> bool:
         """Whether it is in a storage that no tensor uses."""
         storage = self.storage
