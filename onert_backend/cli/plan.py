@@ -59,7 +59,7 @@ def plan(
         int | None, option("Memory", "Align offsets to N: for models, 16.", metavar="N", min=1)
     ] = None,
     device: Annotated[
-        str | None, option("Memory", "In a profiler's trace, such as cuda:0.", metavar="NAME")
+        str | None, option("Memory", "In PyTorch's traces, such as cuda:0.", metavar="NAME")
     ] = None,
     dim: Annotated[
         list[str] | None, option("Models", "Set a named dimension.", metavar="NAME=N")

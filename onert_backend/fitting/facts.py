@@ -66,8 +66,9 @@ def model_facts(plan: ModelPlan, *, is_largest_batch: bool = False) -> Iterator[
         optimizer = "SGD with momentum" if has_momentum else type(plan.optimizer).__name__
         if plan.accumulate:
             optimizer += f", on the mean gradient of {counted(plan.accumulate, 'run')}"
-        replays = [step.label for step in plan.steps if step.phase == "recompute"]
-        yield from training_facts(optimizer, replays, plan.extra_work)
+        # An operation that runs again several times counts once.
+        replays = {step.operation: step.label for step in plan.steps if step.phase == "recompute"}
+        yield from training_facts(optimizer, list(replays.values()), plan.extra_work)
     yield from _what_trains(plan)
 
 
@@ -101,10 +102,10 @@ def _what_trains(plan: ModelPlan) -> Iterator[Fact]:
 
 
 def _tally(names: Sequence[str]) -> str:
-    """Return "ADD (3 times), MUL and 2 more", the commonest first."""
+    """Return "ADD (3 of them), MUL and 2 more", the commonest first."""
     counts = Counter(names)
     told = [
-        name if n == 1 else f"{name} ({n:,} times)" for name, n in counts.most_common(_MAX_NAMES)
+        name if n == 1 else f"{name} ({n:,} of them)" for name, n in counts.most_common(_MAX_NAMES)
     ]
     untold = len(counts) - len(told)
     return ", ".join(told) + (f" and {untold:,} more" if untold else "")

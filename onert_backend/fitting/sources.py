@@ -12,7 +12,7 @@ from onert_backend.errors import InvalidInputError
 from onert_backend.fitting.generic import fit_trace
 from onert_backend.fitting.request import Request
 from onert_backend.fitting.verdict import Fit
-from onert_backend.formats.chrome_trace import Trace
+from onert_backend.formats.allocations import Trace
 from onert_backend.formats.models import MODEL_SUFFIXES, load_model
 from onert_backend.formats.traces import load_trace
 from onert_backend.ir.graph import Graph
@@ -20,8 +20,8 @@ from onert_backend.planning.problem import Problem, revised
 from onert_backend.program.pipeline import MODEL_ALIGNMENT, ModelOptions
 
 _WEIGHTS_UNKNOWN = (
-    "On the CPU, PyTorch's profiler does not see what was allocated before it began, such as the "
-    "weights and the optimizer's state. Give their bytes with --reserve."
+    "The profiler did not see what was allocated before it began, such as the weights and the "
+    "optimizer's state. Give their bytes with --reserve."
 )
 
 
@@ -58,8 +58,9 @@ def fit_source(
         raise InvalidInputError(f"{name}: the options for models do not apply to a trace.")
     else:
         is_short = read.lacks_weights and request.limits.is_set and not request.limits.reserve
-        unknown = _WEIGHTS_UNKNOWN if is_short else None
+        unknown = read.unknown or (_WEIGHTS_UNKNOWN if is_short else None)
         fit = fit_trace(_aligned(read.problem, alignment), request, unknown)
+        fit = replace(fit, notes=(*fit.notes, *read.notes))
     return replace(fit, name=name)
 
 
@@ -69,7 +70,7 @@ def _read(
     if path.suffix.lower() not in MODEL_SUFFIXES:
         return load_trace(path, device)
     if device is not None:
-        raise InvalidInputError(f"{path} is a model, and --device is for the profiler's trace.")
+        raise InvalidInputError(f"{path} is a model, and --device is for PyTorch's traces.")
     # A search for the largest batch starts from 1, where the file leaves the batch open.
     is_searched = request.limits.capacity is not None and request.options.optimizer is not None
     return load_model(path, dims=dims, batch=request.options.batch or (1 if is_searched else None))

@@ -28,8 +28,6 @@ from onert_backend.formats.allocations import (
     reserved_note,
 )
 
-__all__ = ["Trace", "parse_chrome_trace"]
-
 _ALIGNMENT = 64  # what PyTorch's kernels may assume
 _DEVICE_TYPES = {0: "cpu", 1: "cuda", 6: "hip", 12: "xpu", 13: "mps"}  # as c10 numbers them
 _REFUSAL = "[OutOfMemory]"

@@ -32,18 +32,14 @@ def read_trace(path: StrPath, *, device: str | None = None) -> Problem:
     Raises:
         InvalidInputError: With the cause, and in a CSV the row.
     """
-    return load_trace(path, device).problem
+    trace = load_trace(path, device)
+    for sentence in filter(None, (trace.unknown, *trace.notes)):
+        _logger.warning("%s: %s", path, sentence)
+    return trace.problem
 
 
 def load_trace(path: StrPath, device: str | None) -> Trace:
     """Read a trace, with what its file tells beyond the buffers."""
-    trace = _parsed(path, device)
-    for sentence in filter(None, (trace.unknown, *trace.notes)):
-        _logger.warning("%s: %s", path, sentence)
-    return trace
-
-
-def _parsed(path: StrPath, device: str | None) -> Trace:
     data = read_bytes(path)
     if data.startswith(_GZIP):
         data = _unzipped(data, path)

@@ -151,6 +151,13 @@ def test_snapshot_with_no_history_says_that_it_lacks_the_peak(cli, dump):
     assert "_record_memory_history" in said(cli("plan", path))
 
 
+def test_snapshot_that_lacks_its_peak_is_never_said_to_fit(dump):
+    ended = snapshot([event("alloc", 0, 512), refused(MIB)])
+    for content in (ended, snapshot([], block(0, 1024))):
+        verdicts = [ob.fit(dump(content), capacity=size).fits for size in ("1GiB", 512)]
+        assert verdicts == [None, False]
+
+
 def test_buffer_is_named_by_its_operator_and_the_users_line(dump):
     rows = [
         ("??", 0, "at::_ops::addmm::call(at::Tensor const&)"),
