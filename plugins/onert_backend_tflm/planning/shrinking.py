@@ -14,8 +14,8 @@ from onert_backend_tflm.request import MicroRequest
 
 def obstacle_to_planning(arena: Prediction) -> str | None:
     """Say why a plan of ours could not be trusted to help a model, if it could not."""
-    if arena.refusals:
-        return str(arena.refusals[0]).removesuffix(".")
+    if lasting := [each for each in arena.refusals if not each.depends_on_plan]:
+        return str(lasting[0]).removesuffix(".")
     if arena.unknown:
         return f"we do not know the scratch of {', '.join(arena.unknown)}, which needs gaps"
     return None
@@ -33,6 +33,8 @@ def shrunk(graph: Graph, request: MicroRequest) -> Graph:
     candidates = [graph, ours, with_offline_plan(graph, None)]  # On a tie, the first wins.
     predicted = [(predict(candidate, request.build), candidate) for candidate in candidates]
     ranked = sorted(predicted, key=lambda pair: (pair[0].size, pair[0].head))
+    if all(arena.refusals for arena, _ in ranked):  # No plan leaves room for a kernel's overrun.
+        return graph
     best = _first_safe(ranked, options.runtime, options.keep_inputs)
     return with_record(best, _record_for(best, request))
 

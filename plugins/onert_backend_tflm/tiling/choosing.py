@@ -107,14 +107,17 @@ class _Chooser:
             is_faster = all(self._extra_time(route) < form.extra_time - _MARGIN for form in fitting)
             return is_faster and self._estimate(route) + shortfall <= room
 
+        def add(form: Candidate) -> None:
+            if form.size <= room:
+                fitting.append(self._hastened(form, room, lambda _, extra_time: extra_time))
+
         by_time = sorted(self._routes, key=lambda route: (route.time, route.size))
         for route in self._few(filter(is_promising, by_time)):
             form = self._candidate(route)
-            if form.size <= room:
-                fitting.append(self._hastened(form, room, lambda _, extra_time: extra_time))
-            shortfall = max(shortfall, (form.size - self._estimate(route)) // 2)
-        if not fitting and (form := self.smallest()).size <= room:
-            return self._hastened(form, room, lambda _, extra_time: extra_time)
+            add(form)
+            shortfall = max(shortfall, (predict(form.graph, self._build).head - route.peak) // 2)
+        if not fitting or any(map(is_promising, by_time)) or shortfall:
+            add(self.smallest())  # It leaves the most room for strided slices.
         return min(fitting, key=lambda form: form.extra_time, default=None)
 
     def balanced(self) -> Candidate:
@@ -223,11 +226,13 @@ class _Chooser:
             extra_work=max(0, total_work(graph) - self._work) / max(1, self._work),
             extra_time=total_instructions(graph, build) / self._time_before - 1,
         )
-        if predict(graph, build).refusals or not (tiling.folded or tiling.turned or tiling.stages):
+        is_rewritten = tiling.folded or tiling.turned or tiling.stages
+        if obstacle_to_planning(predict(graph, build)) or not is_rewritten:
             return self._untouched
         marked = with_record(graph, Record(target=None, extra_work=tiling.extra_work))
         planned = shrunk(marked, self._request)
-        return Candidate(planned, predict(planned, build).size, tiling)
+        arena = predict(planned, build)
+        return self._untouched if arena.refusals else Candidate(planned, arena.size, tiling)
 
 
 def _with_fixed_shapes(graph: Graph) -> Graph:

@@ -60,7 +60,6 @@ class Estimator:
 
     Attributes:
         live: The head while each of the graph's own operations runs.
-        least_tail: What an operation adds to the tail if it is cut at all.
     """
 
     def __init__(self, graph: Graph, build: Build, runtime: Runtime, options: ModelOptions) -> None:
@@ -70,7 +69,6 @@ class Estimator:
         self._options = options
         main = graph.subgraphs[0]
         self._originals = list(map(self._original, main.operations))
-        self.least_tail = build.records.operator + build.records.tensor
         self._kernels: dict[object, _OperatorCost | None] = {}
         self._strided_efforts: dict[int, Effort] = {}
         self._striding_tail = striding_tail(build)

@@ -31,10 +31,10 @@ _FIRST_HEIGHTS = (30, 45, 60, 75, 90, 100)
 _BELOW_FLOOR = 0.9  # The floor is found before stages are refined.
 _FOR_TIME = 1.1  # A route so much larger than the smallest may still win by being faster.
 _WORK_LEVELS = 4  # Work is only a limit, so routes are told apart by quarters of it, and by none.
-_MAX_SKETCHED = 750_000  # steps in all, which bounds the time on any model
+_MAX_SKETCHED = 1_100_000  # steps in all, which bounds the time on any model
 # Listing takes about the square of the longest stage for each large operator. So where many are
 # large, stages are shorter, and the search can still reach them all.
-_LISTING_EFFORT = 20_000
+_LARGE_TIMES_LONGEST = 900
 _MIN_LONGEST = 4
 
 
@@ -87,12 +87,12 @@ class StageSearch:
     def explore(self) -> Iterator[float]:
         """List stages, the largest operators' first. Yield the share done, to allow a stop."""
         live = self._estimator.live
-        least_tail = 0  # of any route that tiles all the operators so far
+        least_tail = 0.0  # of any route that tiles all the operators so far
         for position in sorted(range(len(live)), key=lambda k: -live[k]):
-            least_tail += self._estimator.least_tail
             if live[position] <= self._floor or self._floor + least_tail > max(live):
                 return
             peaks = [live[position]]
+            tails_per_layer: list[float] = []
             for span, layers in self._runs_through(position):
                 if self._sketched > _MAX_SKETCHED:
                     return
@@ -100,7 +100,9 @@ class StageSearch:
                     self._options[span] = self._options_for(layers)
                     yield self._floor / live[position]
                 peaks += (option.cost.peak for option in self._options[span])
+                tails_per_layer += (option.cost.tail / len(span) for option in self._options[span])
             self._floor = max(self._floor, min(peaks))
+            least_tail += min(tails_per_layer, default=0)
 
     def refined_routes(self, room: int, score: Callable[[Route], float]) -> list[Route]:
         """Return `routes`, and more in which the best ones' strips have uneven heights."""
@@ -120,13 +122,15 @@ class StageSearch:
             styles = self._styles(layers)
             for fewer, height, keeps in product((-1, 0, 1, 2), _FIRST_HEIGHTS, styles):
                 varied = Strips(cut.parts - fewer, keeps, cut.crops, height)
-                yield from self._priced(Stage(layers, varied))
+                yield from self._priced(Stage(layers, varied)) or ()
 
-    def _priced(self, stage: Stage) -> list[PricedStage]:
-        """Return a stage at each of its costs, the least tail first."""
+    def _priced(self, stage: Stage) -> list[PricedStage] | None:
+        """Return a stage at each of its costs, the least tail first. None if a kernel refuses."""
         steps = stage.cut.sketch(self._graph, stage.layers)
         self._sketched += len(steps or stage.layers)
         costs = self._estimator.costs(stage.layers, steps) if steps else []
+        if steps and not costs:
+            return None
         return [PricedStage(stage, cost) for cost in costs if cost.work <= self._max_work]
 
     def routes(self, room: int) -> list[Route]:
@@ -200,6 +204,8 @@ class StageSearch:
         failures = 0
         for parts in _PART_COUNTS:
             options = self._priced(Stage(layers, cut_into(parts)))
+            if options is None:  # Smaller parts may take another kernel.
+                continue
             cost = options[0].cost if options else None
             if cost and cost.peak + cost.tail < smallest:
                 yield from options
@@ -213,22 +219,21 @@ class StageSearch:
     def _routes_under(self, cap: float, max_tail: float) -> list[Route]:
         """Return the routes under a cap that no other beats in tail, work and time."""
         live = self._estimator.live
-        leaving: dict[int, list[tuple[int, Route]]] = {}
-        for span, options in self._options.items():
-            if max(live[span.start : span.stop]) > cap:
-                legs = (
-                    Route(cost.tail, cost.work, cost.time, cost.peak, (stage,))
-                    for stage, cost in options
-                    if cost.peak <= cap
-                )
-                leaving.setdefault(span.start, []).extend((span.stop, x) for x in self._front(legs))
-
+        spans: dict[int, list[range]] = {}
+        for span in self._options:
+            spans.setdefault(span.start, []).append(span)
         arriving = {0: [Route(0, 0, 0, 0, ())]}
         for position, peak in enumerate(live):
-            legs_from_here = leaving.get(position, [])
+            if position not in arriving:
+                continue
+            legs_from_here = [
+                (span.stop, leg)
+                for span in spans.get(position, ())
+                for leg in self._legs(span, cap)
+            ]
             if peak <= cap:
                 legs_from_here.append((position + 1, Route(0, 0, 0, peak, ())))
-            for route in self._front(arriving.pop(position, ())):
+            for route in self._front(arriving.pop(position)):
                 for stop, leg in legs_from_here:
                     tail = route.tail + leg.tail
                     work = route.work + leg.work
@@ -238,6 +243,16 @@ class StageSearch:
                         onward = Route(tail, work, time, head, route.stages + leg.stages)
                         arriving.setdefault(stop, []).append(onward)
         return self._front(arriving.get(len(live), ()))
+
+    def _legs(self, span: range, cap: float) -> list[Route]:
+        """Return the best ways to bring a run of layers under a cap, if it is above."""
+        if max(self._estimator.live[span.start : span.stop]) <= cap:
+            return []
+        return self._front(
+            Route(cost.tail, cost.work, cost.time, cost.peak, (stage,))
+            for stage, cost in self._options[span]
+            if cost.peak <= cap
+        )
 
     def _front(self, routes: Iterable[Route]) -> list[Route]:
         """Return the routes that no other beats in tail, level of work and time."""
@@ -255,7 +270,7 @@ def _longest_stage(live: list[int], floor: int) -> int:
     """Return how many layers a stage may have, given the head at each operator."""
     threshold = max(floor, max(live, default=0) // 2)
     large = sum(size > threshold for size in live)
-    affordable = math.isqrt(_LISTING_EFFORT // max(large, 1))
+    affordable = _LARGE_TIMES_LONGEST // max(large, 1)
     return min(max(affordable, _MIN_LONGEST), MAX_LAYERS)
 
 

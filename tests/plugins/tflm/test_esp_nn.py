@@ -204,6 +204,8 @@ def test_a_model_that_overruns_onto_its_input_gets_a_verdict(tmp_path):
     path.write_bytes(Convolution(height=28, width=28, depth=1, out_depth=8).model())
     assert ob.fit(path, target="esp32-s3").ok
     assert "bytes past" in ob.fit(path, target="esp32-p4").obstacle
+    assert ob.optimize(path, tmp_path / "with_room.tflite", target="esp32-p4").ok
+    assert ob.fit(tmp_path / "with_room.tflite", target="esp32-p4").ok
 
 
 def test_a_kept_input_is_out_of_an_overruns_reach(tmp_path):
