@@ -90,7 +90,8 @@ def _optimized(original: bytes, request: MicroRequest) -> tuple[MicroFit, Graph,
 
     notes += _about_the_plan(graph, small, request, is_changed)
     if request.tile and best.tiling is None:
-        reason = "it fits as it is" if fit.fits else "no way was found that makes its arena smaller"
+        reason = "it fits as it is" if fit.fits else "no way was found that saves enough memory"
+        reason = "time ran out" if must_hurry() and not fit.fits else reason
         notes.append(f"Nothing was tiled: {obstacle_to_tiling(graph, request.build) or reason}.")
     if why:
         notes.append(f"The new model was not run beside the original: {why}.")

@@ -28,11 +28,9 @@ _MAX_PLANNED_OPERATORS = 1800  # in all, after which each goal gets one route
 _MARGIN = 0.005  # of the time. To save less, no further route is planned.
 _SHARE_TO_EXPLORE = 0.6  # of the time and of the progress. The rest is for planning.
 
-
 # With no capacity, some extra time is free: as much as the limit on work, at least 10%, and 5% more
-# where stock operators must do the copying. Beyond that, each 1% of time must save 0.4% of RAM.
+# where stock operators must do the copying. Beyond that, 1% more time must save 1% of the RAM.
 _TIME_FOR_COPIES = 0.05
-_TIME_WEIGHT = 0.4
 
 
 class Candidate(NamedTuple):
@@ -149,7 +147,7 @@ class _Chooser:
     def _score(self, size: int, extra_time: float) -> float:
         free_time = max(self._request.max_extra_work, DEFAULT_EXTRA_WORK)
         free_time += 0 if self._build.tables_in_flash else _TIME_FOR_COPIES
-        return size * (1 + _TIME_WEIGHT * max(0, extra_time - free_time))
+        return size * (1 + max(0, extra_time - free_time))
 
     def _route_score(self, route: Route) -> float:
         return self._score(self._estimate(route), self._extra_time(route))

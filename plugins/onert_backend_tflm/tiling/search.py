@@ -6,7 +6,7 @@ the cheapest ways through the model that stay under the cap.
 """
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import product
@@ -30,7 +30,8 @@ _MAX_REFINED = 6  # routes
 _FIRST_HEIGHTS = (30, 45, 60, 75, 90, 100)
 _BELOW_FLOOR = 0.9  # The floor is found before stages are refined.
 _FOR_TIME = 1.1  # A route so much larger than the smallest may still win by being faster.
-_WORK_LEVELS = 4  # Work is only a limit, so routes are told apart by quarters of it, and by none.
+# Work is only a limit, so routes are told apart by these shares of it.
+_WORK_LEVELS = (0, 1 / 4, 1 / 2, 3 / 4, 1)
 _MAX_SKETCHED = 1_100_000  # steps in all, which bounds the time on any model
 # Listing takes about the square of the longest stage for each large operator. So where many are
 # large, stages are shorter, and the search can still reach them all.
@@ -74,6 +75,7 @@ class StageSearch:
         self._graph = graph
         self._estimator = estimator
         self._max_work = max_work
+        self._work_levels = [share * max_work for share in _WORK_LEVELS]
         self._time_grain = _TIME_GRAIN * total_time
         self._layers = layers_of(graph)
         self._readers = readers_of(graph)
@@ -255,13 +257,15 @@ class StageSearch:
         )
 
     def _front(self, routes: Iterable[Route]) -> list[Route]:
-        """Return the routes that no other beats in tail, level of work and time."""
+        """Return the routes that halve the work of all with less tail, or beat their time."""
         front = []
-        fastest = [math.inf] * (_WORK_LEVELS + 1)  # so far, at each level of work or below it
+        least_work = math.inf
+        fastest = [math.inf] * len(_WORK_LEVELS)  # so far, at each level of work or below it
         for route in sorted(routes, key=attrgetter("tail", "work", "time", "peak")):
-            level = math.ceil(_WORK_LEVELS * (route.work / self._max_work)) if route.work else 0
-            if route.time + self._time_grain < fastest[level]:
+            level = bisect_left(self._work_levels, route.work)
+            if 2 * route.work < least_work or route.time + self._time_grain < fastest[level]:
                 front.append(route)
+                least_work = min(least_work, route.work)
                 fastest[level:] = (min(time, route.time) for time in fastest[level:])
         return front
 
