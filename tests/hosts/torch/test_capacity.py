@@ -167,15 +167,22 @@ def test_much_larger_need_is_warned_of_again(caplog):
 
 
 @heap
-def test_capacity_leaves_room_for_a_convolutions_own_copies():
+@pytest.mark.parametrize(
+    "layer",
+    [partial(nn.Conv2d, 8, 8, 3, padding=1), partial(nn.BatchNorm2d, 8)],
+    ids=["conv", "norm"],
+)
+def test_capacity_leaves_room_for_an_operators_own_copies(layer):
     def build():
-        return nn.Sequential(
-            *(nn.Sequential(nn.Conv2d(8, 8, 3, padding=1), nn.GELU()) for _ in range(6))
-        )
+        return nn.Sequential(*(nn.Sequential(layer(), nn.GELU()) for _ in range(6)))
+
+    def passes(model, inputs):
+        model(inputs).backward(inputs)  # A loss's own tensors would leave room.
+        return inputs[0, 0, 0]
 
     batches = [torch.randn(4, 8, 32, 32)] * 3
-    capacity = 9 * batches[0].nbytes
-    ours, peak = measured(batches, capacity, build=build)
+    capacity = int(8.5 * batches[0].nbytes)
+    ours, peak = measured(batches, capacity, build=build, passes=passes)
     assert ours.step.stats.fits
     assert batches[0].nbytes + peak <= capacity
 

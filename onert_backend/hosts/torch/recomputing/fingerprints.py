@@ -27,9 +27,16 @@ def fingerprint(storage: torch.UntypedStorage, turn: int) -> int:
     with unwatched():
         if turn and size > _SMALL_BYTES:
             return hash(_sums(storage, range(turn % _SPACING, runs, _SPACING)))
-        tail = torch.empty(0, dtype=torch.uint8, device=storage.device)
-        tail.set_(storage, size - rest, (rest,))
-        return hash((_sums(storage, range(runs)), bytes(tail.tolist())))
+        return hash((_sums(storage, range(runs)) if runs else b"", _bytes(storage, size - rest)))
+
+
+def _bytes(storage: torch.UntypedStorage, start: int) -> bytes:
+    """Return a storage's bytes from some point on. NumPy gets a copy, or it could write them."""
+    tail = torch.empty(0, dtype=torch.uint8, device=storage.device)
+    tail.set_(storage, start, (storage.nbytes() - start,))
+    copy = np.empty(len(tail), np.uint8)
+    torch.from_numpy(copy).copy_(tail)
+    return copy.tobytes()
 
 
 def _sums(storage: torch.UntypedStorage, runs: range) -> bytes:

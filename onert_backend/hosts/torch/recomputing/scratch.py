@@ -24,6 +24,8 @@ def scratch_bytes(call: OperatorCall, result_bytes: int) -> int:
         case "convolution_backward", (upstream, inputs, weights, _, *settings, _):
             copies = upstream.nbytes + inputs.nbytes + weights.nbytes
             return copies if _is_copied(inputs, weights, [None, *settings]) else 0
+        case "native_batch_norm_backward", (_, inputs, *_) if inputs.is_cpu:
+            return inputs.nbytes
         case "mkldnn_rnn_layer" | "mkldnn_rnn_layer_backward", (inputs, first, second, *_):
             steps, batch, _ = inputs.shape
             gates = steps * batch * _GATES * second.shape[1] * torch.float32.itemsize
