@@ -74,7 +74,7 @@ Reals squared(Reals values) {
     return values * values;
 }
 
-// Each work-item adds its share of the squares to a sum. The shares are fixed, so the result is too.
+// Each work-item adds its share of the squares to a sum. Shares are fixed, so the result is too.
 kernel void add_squares(ROWS, global const source_t *gradients, global real_t *sums) {
     Reals sum = 0;
     FOR_EACH(run, runs) {
