@@ -7,12 +7,13 @@ from bench.support import fastest, repeats_for
 from onert_backend.testing.peers import OnNumPy
 from onert_backend.testing.workloads import OPERATIONS, SIZES, OnBackend
 
-LEVEL = 0.95  # Two runs of the very same loop differ by this much.
+LEVEL = 0.9  # The ratio of two equally quick calls varies by nearly this much between runs.
 
-# How many times faster than NumPy it must be, at each size.
+# How many times faster than NumPy it must be, at each size. At 256 MiB fill and copy run at the
+# memory's limit, and NumPy comes close to that: docs/maintainers/backends.md has the profile.
 TARGETS = {
-    "fill": (LEVEL, LEVEL, 1.3),
-    "copy": (LEVEL, LEVEL, 1.3),
+    "fill": (LEVEL, LEVEL, 1.2),
+    "copy": (LEVEL, LEVEL, 1),
     "to_float16": (LEVEL, 4, 4),
     "to_bfloat16": (LEVEL, 1.5, 1.5),
     "to_nchw_3_channels": (LEVEL, 1.3, 1.3),
