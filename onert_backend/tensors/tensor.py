@@ -30,6 +30,13 @@ class _Copy(NamedTuple):
     converts: bool
 
 
+class _Fill(NamedTuple):
+    """A number, and the same as an element of a tensor's type."""
+
+    value: float
+    element: NDArray[Any]
+
+
 class Tensor(BoundTensor):
     """A tensor that works in any arena.
 
@@ -40,6 +47,9 @@ class Tensor(BoundTensor):
 
     _last_copy: _Copy | None = None
     """Kept, since checking a copy takes longer than launching it."""
+
+    _last_fill: _Fill | None = None
+    """Likewise, for a host that clears its gradients at each step."""
 
     def set_buffer(self, buffer: Any) -> None:
         """Bind the tensor to the start of a Buffer, or of writable host memory, with no copy."""
@@ -101,7 +111,13 @@ class Tensor(BoundTensor):
 
     def fill(self, value: float) -> None:
         self.require_buffer()
-        element = to_element(value, self._info.data_type)
+        last = self._last_fill
+        if last is not None and last.value is value:  # Not ==, which 0.0 and -0.0 pass.
+            element = last.element
+        else:
+            element = to_element(value, self._info.data_type)
+            if isinstance(value, float | int):  # An array could change before the next fill.
+                self._last_fill = _Fill(value, element)
         if self._size:
             self._fill(element)
 
@@ -201,7 +217,7 @@ class Tensor(BoundTensor):
         arena._write(offset, data)
 
     def _fill(self, element: NDArray[Any]) -> None:
-        """Set every value to `element`, an array of rank 0 and of this data type."""
+        """Set every value to `element`, an array of rank 0 and of this type. Leave it unchanged."""
         self._write(bytes_of(np.broadcast_to(element, self.array_shape)))
 
     def _copy(self, source: "Tensor") -> None:

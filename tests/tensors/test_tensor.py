@@ -126,3 +126,12 @@ def test_fill_overflows_to_infinity_in_silence(value, expected):
     tensor = ob.HostArena(bytearray(4)).tensor(0, 2, "float16")
     tensor.fill(value)
     assert tensor.read().tolist() == [expected] * 2
+
+
+def test_fill_sees_a_change_in_the_array_that_it_was_given_before():
+    tensor = ob.HostArena(bytearray(8)).tensor(0, 2, "float32")
+    value = np.array(1.0)
+    tensor.fill(value)
+    value += 1
+    tensor.fill(value)
+    assert tensor.read().tolist() == [2, 2]
