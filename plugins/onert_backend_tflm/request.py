@@ -51,4 +51,6 @@ class MicroRequest(Request):
 
     def with_tables_in_flash(self, in_flash: bool = True) -> Self:
         """Return the request for the same build, with the header's own kernels or without."""
+        if in_flash == self.build.tables_in_flash:
+            return self
         return replace(self, build=replace(self.build, tables_in_flash=in_flash))

@@ -1,5 +1,6 @@
 """What one operation needs of the arena on a target."""
 
+import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -69,11 +70,28 @@ class Needs(NamedTuple):
         return _with_last_grown(self.scratch, -self.overrun)
 
 
+class _Known(NamedTuple):
+    operands: Sequence[Operand]
+    build: Build
+    needs: Needs
+
+
+# Planning and proving ask about each operation some twenty times. An entry goes with its operation.
+_known: dict[int, _Known] = {}
+
+
 def needs_of(graph: Graph, operation: Operation, build: Build) -> Needs:
     """Return what one of a graph's operations needs."""
+    known = _known.get(id(operation))
+    if known and known.operands is graph.operands and known.build is build:
+        return known.needs
     inputs = [None if index is None else graph.operands[index] for index in operation.inputs]
     outputs = [graph.operands[index] for index in operation.outputs]
-    return needs_with(operation, inputs, outputs, build)
+    needs = needs_with(operation, inputs, outputs, build)
+    if known is None:
+        weakref.finalize(operation, _known.pop, id(operation))
+    _known[id(operation)] = _Known(graph.operands, build, needs)
+    return needs
 
 
 def needs_with(

@@ -33,9 +33,9 @@ _FOR_TIME = 1.1  # A route so much larger than the smallest may still win by bei
 # Work is only a limit, so routes are told apart by these shares of it.
 _WORK_LEVELS = (0, 1 / 4, 1 / 2, 3 / 4, 1)
 _MAX_SKETCHED = 1_100_000  # steps in all, which bounds the time on any model
-# Listing takes about the square of the longest stage for each large operator. So where many are
-# large, stages are shorter, and the search can still reach them all.
-_LARGE_TIMES_LONGEST = 900
+# A model with more large operators than this is crowded. Its stages are shorter, so that the search
+# still reaches them all, and coarser, since the tail of one is paid again for each of the others.
+_UNCROWDED = 37
 _MIN_LONGEST = 4
 
 
@@ -84,7 +84,8 @@ class StageSearch:
         pairs = zip(estimator.live, self._layers, strict=True)
         # No route has a lower head. It rises as operators turn out to be hard to shrink.
         self._floor = max((live for live, layer in pairs if layer is None), default=0)
-        self._longest = _longest_stage(estimator.live, self._floor)
+        self._crowding = _crowding(estimator.live, self._floor)
+        self._longest = max(int(MAX_LAYERS / self._crowding), _MIN_LONGEST)
 
     def explore(self) -> Iterator[float]:
         """List stages, the largest operators' first. Yield the share done, to allow a stop."""
@@ -202,16 +203,16 @@ class StageSearch:
     ) -> Iterator[PricedStage]:
         """Cut into more and more parts, while the head falls by more than the tail grows."""
         floor = max(self._floor, self._estimator.floor(layers))
-        smallest = whole
+        smallest: float = whole
         failures = 0
         for parts in _PART_COUNTS:
             options = self._priced(Stage(layers, cut_into(parts)))
             if options is None:  # Smaller parts may take another kernel.
                 continue
             cost = options[0].cost if options else None
-            if cost and cost.peak + cost.tail < smallest:
+            if cost and (size := cost.peak + self._crowding * cost.tail) < smallest:
                 yield from options
-                smallest = cost.peak + cost.tail
+                smallest = size
                 failures = 0
                 if cost.peak <= floor:
                     return
@@ -270,12 +271,10 @@ class StageSearch:
         return front
 
 
-def _longest_stage(live: list[int], floor: int) -> int:
-    """Return how many layers a stage may have, given the head at each operator."""
+def _crowding(live: list[int], floor: int) -> float:
+    """Return how many times too many operators are large, given the head at each. At least 1."""
     threshold = max(floor, max(live, default=0) // 2)
-    large = sum(size > threshold for size in live)
-    affordable = _LARGE_TIMES_LONGEST // max(large, 1)
-    return min(max(affordable, _MIN_LONGEST), MAX_LAYERS)
+    return max(sum(size > threshold for size in live) / _UNCROWDED, 1)
 
 
 def _span(layers: tuple[Layer, ...]) -> range:
