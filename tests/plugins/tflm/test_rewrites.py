@@ -90,6 +90,33 @@ def test_a_sequence_that_is_stood_upright_and_cut_gives_the_same_bits(seed):
     assert outputs_of(written(data, cut_up)) == outputs_of(data)
 
 
+def with_another_zero_point(net, x):
+    return net.quantize(net.reshape(x, (1, 12, 4)), [0.05], zero_point=100)
+
+
+def times_a_factor_for_each_step(net, x):
+    factors = net.constant(np.arange(10, 22, dtype=np.int8).reshape(1, 12, 1), 0.05)
+    return net.op("MUL", [x, factors], net.image(net.shape(x)), "MulOptions")
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        with_another_zero_point,
+        times_a_factor_for_each_step,
+        lambda net, x: net.pad_axes(x, [(1, 0), (0, 0), (0, 0)]),
+        lambda net, x: net.reshape(x, (1, 6, 8)),
+    ],
+)
+def test_what_would_change_if_it_stood_upright_keeps_its_shape(between):
+    net = Network(0, "int8")
+    x = net.window("CONV_2D", net.start((1, 1, 12, 4)), (1, 3))
+    x = between(net, net.reshape(x, (1, 12, 4)))
+    batch, steps, depth = net.shape(x)
+    data = net.finish(net.window("CONV_2D", net.reshape(x, (batch, 1, steps, depth)), (1, 3)))
+    assert outputs_of(written(data, stood_upright(read(data)))) == outputs_of(data)
+
+
 def test_reshapes_stay_only_at_the_ends_of_an_upright_sequence():
     graph = read(sequence_network(1))
     ends = 2 + len(graph.subgraphs[0].outputs)  # The input's own reshape stays too.
