@@ -12,6 +12,7 @@ from onert_backend.hosts.torch.dispatching import unwatched
 from onert_backend.hosts.torch.recorder import OperatorCall
 
 _GATES = 4
+_FOR_THREADS = 32 * 1024  # oneDNN's room to add up several threads' parts of a small gradient
 
 
 def scratch_bytes(call: OperatorCall, result_bytes: int) -> int:
@@ -22,7 +23,7 @@ def scratch_bytes(call: OperatorCall, result_bytes: int) -> int:
             copies = max(inputs.nbytes, result_bytes) + weights.nbytes
             return copies if _is_copied(inputs, weights, settings) else 0
         case "convolution_backward", (upstream, inputs, weights, _, *settings, _):
-            copies = upstream.nbytes + inputs.nbytes + weights.nbytes
+            copies = upstream.nbytes + inputs.nbytes + weights.nbytes + _FOR_THREADS
             return copies if _is_copied(inputs, weights, [None, *settings]) else 0
         case "native_batch_norm_backward", (_, inputs, *_) if inputs.is_cpu:
             return inputs.nbytes
