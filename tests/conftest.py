@@ -21,6 +21,8 @@ def pytest_configure():
     # PyTorch's threads spin while they wait, which slows its tests on a busy machine. This is a
     # hook because the benchmarks import this module, and must time PyTorch as it comes.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # A pytest that a test starts is no worker. If it were, pytest-benchmark would time nothing.
+    os.environ.pop("PYTEST_XDIST_WORKER", None)
 
 
 @pytest.fixture(autouse=True)

@@ -124,7 +124,7 @@ def test_optimize_gives_all_that_the_firmware_needs(show, verdict):
     assert f"from {before.arena:,} to {after.arena:,} bytes" in in_sight(page, "#need")
     added = set(after.operators) - set(before.operators)
     assert set(fact(page, "to-register")[1].split(", ")) == added != set()
-    assert fact(page, "safe-with")[1] == "CMSIS-NN's kernels for the DSP extension only"
+    assert fact(page, "safe-with")[1] == "any kernels"
     assert fact(page, "written-to")[1] == str(fit.output)
     for stage in fit.change.tiling.stages:
         expect(page.locator("#changes dl")).to_contain_text(stage)

@@ -13,7 +13,7 @@ from tests.support import problem_of
 from tests.tflite_builder import dense_model
 
 # The tiled model fits in this, and the model as it stands does not.
-TILED_CAPACITY = 24_000
+TILED_CAPACITY = 22_000
 
 
 def saved(folder, model):
