@@ -45,6 +45,15 @@ def build_tail(
     return Tail(setup.tail, setup.state, setup.peak)
 
 
+def resource_variables(graph: Graph) -> set[int]:
+    """Return the state that MicroResourceVariables must be created with room for."""
+    return {
+        index
+        for index, operand in enumerate(graph.operands)
+        if operand.role is Role.STATE and not operand.is_variable
+    }
+
+
 def variables_in_tail(graph: Graph, offsets: Sequence[int]) -> list[int]:
     """Return the variable tensors to which the runtime gives room in the tail.
 
@@ -65,11 +74,7 @@ class _Setup:
         self._graph = graph
         self._records = build.records
         self._pointer = build.pointer_size
-        self._unassigned = {
-            index
-            for index, operand in enumerate(graph.operands)
-            if operand.role is Role.STATE and not operand.is_variable
-        }
+        self._unassigned = resource_variables(graph)
         self._scratch_count = 0
         self.tail = self.state = self.peak = 0
 
@@ -77,8 +82,8 @@ class _Setup:
         records = self._records
         subgraphs = self._graph.subgraphs
         self._take(records.allocators, self._pointer)
-        if resource_variables := len(self._unassigned):
-            self._take_buffers([records.variable_table, records.variable * resource_variables])
+        if count := len(self._unassigned):
+            self._take_buffers([records.variable_table, records.variable * count])
         self._take(2 * self._pointer, self._pointer)  # the allocator of parameters
         self._take(records.subgraph * len(subgraphs), self._pointer)
         for subgraph in subgraphs:

@@ -12,7 +12,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from onert_backend import Graph, Role
+from onert_backend import Graph
+from onert_backend_tflm.arena.tail import resource_variables
 from onert_backend_tflm.builds import ALIGNMENT, Build
 from onert_backend_tflm.firmware import HEADER_SUFFIXES
 from onert_backend_tflm.firmware.guards import guards
@@ -105,7 +106,7 @@ def _sections(
 def _set_up(name: str, graph: Graph, operators: Sequence[Registration]) -> str:
     kernels = _users_kernels(operators).values()
     parameters = [f"const TFLMRegistration* {kernel}" for kernel in kernels]
-    variables = sum(each.role is Role.STATE and not each.is_variable for each in graph.operands)
+    variables = len(resource_variables(graph))
     creation = f"tflite::MicroResourceVariables::Create(allocator, {variables})"
     return filled(
         "set_up",
